@@ -24,8 +24,8 @@ const (
 	alertFor = 4 * time.Second
 	// followFor is how long a release or an arrival that is not stuck keeps the loop alert.
 	followFor = 5 * time.Minute
-	// A move of 1/newsFraction of a disk's bytes or inodes between two ticks is news.
-	newsFraction = 2000
+	// It is news if a disk's free bytes or inodes move by 1/newsFraction between two ticks. At a slower pace they last for minutes.
+	newsFraction = 200
 
 	// How long a tick waits for each source. A calm loop waits longer, since their last numbers are older.
 	alertWait, calmWait = beat.Period / 2, 2 * beat.Period
@@ -104,8 +104,8 @@ func (a *agent) disksHaveMoved(ctx context.Context) bool {
 }
 
 func isNear(a, b stats.Space) bool {
-	near := func(a, b, capacity int64) bool { return max(a-b, b-a) <= capacity/newsFraction }
-	return near(a.AvailableBytes, b.AvailableBytes, a.CapacityBytes) && near(a.InodesFree, b.InodesFree, a.Inodes)
+	near := func(a, b int64) bool { return max(a-b, b-a) <= min(a, b)/newsFraction }
+	return near(a.AvailableBytes, b.AvailableBytes) && near(a.InodesFree, b.InodesFree)
 }
 
 // catchUp has the sources bring their numbers up to now. The ledger is left alone unless somebody or some decision may need it.

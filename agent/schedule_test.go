@@ -67,6 +67,6 @@ func TestACalmLoopTicksForReadersAndForNews(t *testing.T) {
 		t.Errorf("a reader got a report that was %v old", age)
 	}
 
-	testenv.Must(t, os.WriteFile(filepath.Join(volume, "large"), make([]byte, 1<<20), 0o600))
+	testenv.Must(t, os.WriteFile(filepath.Join(volume, "large"), make([]byte, 8<<20), 0o600))
 	waitAlert(true)
 }

@@ -73,7 +73,7 @@ func (c *Client) Du(ctx context.Context, name string, progress func(Contents)) (
 	for lines := json.NewDecoder(body); ; {
 		var contents Contents
 		if err := lines.Decode(&contents); err != nil {
-			return Contents{}, fmt.Errorf("the agent broke off the walk: %w", err)
+			return Contents{}, fmt.Errorf("%w: it broke off the walk: %w", ErrNoAgent, err)
 		}
 		if !contents.Walking {
 			return contents, nil

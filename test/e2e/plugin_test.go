@@ -84,6 +84,8 @@ func askAboutAnUnboundClaim(d desk, a *lab.Lab) {
 			return wantAnswer(d.Plugin("why", name, "-n", a.Namespace), 1, "/unbound is not bound", `"absent" not found`)
 		})
 	}
+	a.Eventually("claims to say so", func() error { return wantAnswer(d.Plugin("claims", "-n", a.Namespace), 0, "Not bound to a volume") })
+	a.Eventually("a workload to be refused", func() error { return wantAnswer(d.Plugin("why", "sts/db"), 1, "name one of its pods") })
 }
 
 func askClaims(t *testing.T, d desk, a *lab.Lab) {

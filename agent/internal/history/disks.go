@@ -117,7 +117,7 @@ func thin(samples []api.DiskSample) []api.DiskSample {
 func merge(disk api.DiskHistory, before, now []api.Grown) []api.Grown {
 	all := slices.Clone(before)
 	for _, g := range now {
-		i := slices.IndexFunc(before, func(b api.Grown) bool { return b.Kind == g.Kind && b.Name == g.Name })
+		i := slices.IndexFunc(all, func(b api.Grown) bool { return b.Kind == g.Kind && b.Name == g.Name })
 		if i < 0 {
 			all = append(all, g)
 			continue

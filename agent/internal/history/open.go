@@ -3,12 +3,9 @@ package history
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
-
-	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/internal/records"
@@ -181,37 +178,4 @@ func (s *openIncident) snapshot() api.Incident {
 		incident.Summary = oneLine(text.Some(pods, 2) + " went over a storage limit")
 	}
 	return incident
-}
-
-// rank puts any disk that was short above any that was only fuller.
-func rank(disk api.DiskHistory) float64 {
-	if disk.Short {
-		return 3 + max(disk.Peak())
-	}
-	return max(disk.Peak())
-}
-
-// pressureSummary says how full the first disk got, and through whom.
-func pressureSummary(disks []api.DiskHistory) string {
-	if len(disks) == 0 || len(disks[0].Samples) == 0 {
-		return "a disk ran short"
-	}
-	disk := disks[0]
-	bytes, inodes := disk.Peak()
-	summary := fmt.Sprintf("%s reached %s full", disk.Mountpoint, text.Percent(bytes))
-	if inodes > bytes {
-		summary = fmt.Sprintf("%s used %s of its inodes", disk.Mountpoint, text.Percent(inodes))
-	}
-	if len(disk.Owners) == 0 {
-		return summary
-	}
-	first := disk.Owners[0]
-	who := cmp.Or(first.Name, api.Owner{Kind: first.Kind}.Label())
-	switch {
-	case share(disk, first) == 0:
-		return summary + "; " + who + " held " + text.Bytes(ptr.Deref(first.UsedBytes, 0))
-	case inodes > bytes && first.GrewInodes > 0:
-		return summary + "; " + who + " added " + text.Count(first.GrewInodes) + " files"
-	}
-	return summary + "; " + who + " grew by " + text.Bytes(first.GrewBytes)
 }

@@ -170,12 +170,7 @@ func (r *Recorder) look(m moment, final bool) {
 	}
 }
 
-func latest(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}
+func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
 
 func (r *Recorder) save(s *openIncident, now time.Time) {
 	r.archive.save(s.snapshot())

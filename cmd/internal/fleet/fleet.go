@@ -59,7 +59,15 @@ type Claim struct {
 	Time time.Time `json:"time,omitzero"`
 	Space
 	Warnings []api.WarningReason `json:"warnings,omitempty"`
+	// StuckIn is the phase in which its arrival or release is stuck, and Cause why.
+	StuckIn api.Phase `json:"stuckIn,omitempty"`
+	Cause   api.Cause `json:"cause,omitempty"`
+	// Unbound is true while it has no volume.
+	Unbound bool `json:"unbound,omitempty"`
 }
+
+// urgency is 1 for a claim that is stuck or has a warning, and otherwise 0.
+func (c Claim) urgency() int { return min(len(c.StuckIn)+len(c.Warnings), 1) }
 
 // Full returns the share of the bytes that a pod can no longer take, or that of the inodes if it is higher. It is nil if not known.
 func (s Space) Full() (share *float64, ofInodes bool) {
@@ -124,7 +132,7 @@ func WorstFirst(nodes []Node) {
 	})
 }
 
-// Claims returns the claims of one namespace, or of all if it is empty, those with a warning first, and then the one that fills next. It
+// Claims returns the claims of one namespace, or of all if it is empty, those in trouble first, and then the one that fills next. It
 // adds those of listed that no agent has measured. A claim that several nodes share appears once, as the node with the worst news has it.
 func Claims(nodes []Node, listed []Claim, namespace string) []Claim {
 	all := []Claim{}
@@ -133,7 +141,7 @@ func Claims(nodes []Node, listed []Claim, namespace string) []Claim {
 	}
 	all = append(all, listed...)
 	slices.SortStableFunc(all, func(a, b Claim) int {
-		return cmp.Or(min(len(b.Warnings), 1)-min(len(a.Warnings), 1), a.compare(b.Space), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(b.urgency()-a.urgency(), a.compare(b.Space), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
 	seen := map[[2]string]bool{}
 	return slices.DeleteFunc(all, func(c Claim) bool {

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/internal/harness/testenv"
 )
 
@@ -74,18 +75,28 @@ func TestClaimsThatFillComeFirstAndUnmeasuredOnesLast(t *testing.T) {
 	}
 }
 
-type endless struct{}
-
-func (endless) Read(p []byte) (int, error) {
-	for i := range p {
-		p[i] = "not a metric...\n"[i%16]
+func TestAStuckClaimComesFirstWithItsCause(t *testing.T) {
+	node := read(t, "n", served(50, 0, `plimsoll_volume_arrival_stuck{namespace="shop",persistentvolumeclaim="arrives",phase="Attach"} 0
+plimsoll_volume_arrival_stuck{namespace="shop",persistentvolumeclaim="",phase="Publish",cause="SourceMissing"} 1
+plimsoll_volume_stuck{namespace="shop",persistentvolumeclaim="leaves",phase="Unstage",cause="ProcessHolder"} 1`))
+	claims := Claims([]Node{node}, nil, "")
+	if len(claims) != 2 || claims[0].StuckIn != api.PhaseUnstage || claims[0].Cause != api.CauseProcessHolder || claims[1].StuckIn != "" {
+		t.Errorf("the claims are %+v", claims)
 	}
-	return len(p), nil
+}
+
+// endless repeats one line for ever.
+type endless string
+
+func (line endless) Read(p []byte) (int, error) {
+	return copy(p, strings.Repeat(string(line), len(p)/len(line))), nil
 }
 
 func TestEndlessMetricsAreRefused(t *testing.T) {
-	if _, err := ReadMetrics("n", endless{}); err == nil || !strings.Contains(err.Error(), "over 64 MiB") {
-		t.Errorf("the error is %v", err)
+	for line, want := range map[endless]string{"not a metric...\n": "over 64 MiB", "plimsoll_volume_stuck 1\n": "over 4 MiB", "x": "too long"} {
+		if _, err := ReadMetrics("n", line); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("for %q the error is %v", line, err)
+		}
 	}
 }
 

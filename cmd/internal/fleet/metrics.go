@@ -21,8 +21,9 @@ import (
 )
 
 const (
-	// maxMetricsBytes is many times what the busiest node serves.
-	maxMetricsBytes = 64 << 20
+	// maxMetricsBytes is many times what the busiest node serves, and maxKeptBytes what it has of MetricNames. Only the second
+	// takes memory, once for each agent that is being asked.
+	maxMetricsBytes, maxKeptBytes = 64 << 20, 4 << 20
 	// maxSampleAge is twice the interval at which network mounts are probed by default.
 	maxSampleAge = time.Minute
 )
@@ -34,7 +35,8 @@ var MetricNames = []string{
 	"plimsoll_filesystem_inodes", "plimsoll_filesystem_inodes_free", "plimsoll_filesystem_time_to_line_seconds",
 	"plimsoll_filesystem_forecast_seconds", "plimsoll_filesystem_largest_owner_bytes", "plimsoll_filesystem_owners_measuring",
 	"plimsoll_volume_sample_timestamp_seconds", "plimsoll_volume_size_bytes", "plimsoll_volume_avail_bytes", "plimsoll_volume_inodes",
-	"plimsoll_volume_inodes_free", "plimsoll_volume_time_to_full_seconds", "plimsoll_volume_warning",
+	"plimsoll_volume_inodes_free", "plimsoll_volume_time_to_full_seconds", "plimsoll_volume_warning", "plimsoll_volume_stuck",
+	"plimsoll_volume_arrival_stuck",
 }
 
 // ReadMetrics reads what the agent of a node serves at /metrics, whatever its release.
@@ -69,6 +71,9 @@ func parse(body io.Reader) (metrics, error) {
 		if end := bytes.IndexAny(lines.Bytes(), "{ "); end > 0 && slices.Contains(MetricNames, string(lines.Bytes()[:end])) {
 			wanted.Write(lines.Bytes())
 			wanted.WriteByte('\n')
+		}
+		if wanted.Len() > maxKeptBytes {
+			return nil, fmt.Errorf("its metrics on disks, pods and claims are over %d MiB", maxKeptBytes>>20)
 		}
 	}
 	if limited.N == 0 {
@@ -170,7 +175,15 @@ func (all metrics) claims(node string, now float64) (claims []Claim) {
 		for _, m := range subjects[key]["warning"] {
 			claim.Warnings = append(claim.Warnings, api.WarningReason(label(m, "reason")))
 		}
-		claims = append(claims, claim)
+		for _, m := range slices.Concat(subjects[key]["arrival_stuck"], subjects[key]["stuck"]) {
+			if valueOf(m) == 1 {
+				claim.StuckIn, claim.Cause = api.Phase(label(m, "phase")), api.Cause(label(m, "cause"))
+			}
+		}
+		// A Secret, or a volume whose claim is not known, can be stuck too.
+		if claim.Name != "" {
+			claims = append(claims, claim)
+		}
 	}
 	return claims
 }

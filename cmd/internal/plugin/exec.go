@@ -27,6 +27,8 @@ const (
 	maxSilence = 15 * time.Second
 	// resizeInterval is how often the terminal's size is read. Windows has no signal for a change.
 	resizeInterval = 250 * time.Millisecond
+	// exitBySignal is what the runtime adds to the number of a signal that has ended a command.
+	exitBySignal = 128
 )
 
 // question is one command for the agent of one node.
@@ -68,6 +70,8 @@ func (p *plugin) ask(ctx context.Context, q question, out io.Writer) error {
 	case exited && exit.Code == cli.ExitUsage:
 		return fmt.Errorf("the agent on node %s (%s) does not take this command, and may be too old for it; it can still answer: kubectl plimsoll status %[1]s",
 			q.node, agent.container().Image)
+	case exited && exit.Code > exitBySignal:
+		return fmt.Errorf("the command was ended on node %s by signal %d, as when the agent's pod restarts; ask again", q.node, exit.Code-exitBySignal)
 	case exited:
 		return cli.ExitError{Code: exit.Code} // It has said why.
 	case apierrors.IsForbidden(err):

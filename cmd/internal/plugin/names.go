@@ -31,6 +31,9 @@ var kindWords = map[string]string{
 	"no": kindNode, "node": kindNode, "nodes": kindNode,
 }
 
+// workloadWords are what kubectl takes for the makers of pods, which no agent knows.
+var workloadWords = []string{"deploy", "deployment", "deployments", "sts", "statefulset", "statefulsets", "ds", "daemonset", "daemonsets", "job", "jobs"}
+
 // name is what a person has typed, taken apart.
 type name struct {
 	// kinds are those to try, in order.
@@ -88,6 +91,9 @@ func (p *plugin) lookUp(ctx context.Context, n name) (object, error) {
 	where := ""
 	if n.namespace != "" && (n.kinds[0] == kindPod || n.kinds[0] == kindClaim) {
 		where = " in the namespace " + n.namespace + "; -A looks in all"
+	}
+	if slices.Contains(workloadWords, n.namespace) {
+		where = " in the namespace " + n.namespace + "; for a workload, name one of its pods"
 	}
 	return object{}, errors.Join(fmt.Errorf("%w %q%s", errNoObject, n.name, where), refusal)
 }

@@ -116,7 +116,7 @@ type claimsResult struct {
 func (p *plugin) newClaimsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "claims",
-		Short:   "List claims: those with a warning or soon full, and then the fullest",
+		Short:   "List claims: those that are stuck, have a warning or are soon full, and then the fullest",
 		Example: "  kubectl plimsoll claims -A",
 		Args:    cobra.NoArgs,
 		PreRunE: p.connect,
@@ -147,7 +147,7 @@ func (p *plugin) listClaims(ctx context.Context) (claims []fleet.Claim) {
 		return nil
 	}
 	for _, object := range list.Items {
-		claim := fleet.Claim{Namespace: object.Namespace, Name: object.Name}
+		claim := fleet.Claim{Namespace: object.Namespace, Name: object.Name, Unbound: object.Status.Phase != corev1.ClaimBound}
 		if size, known := object.Status.Capacity[corev1.ResourceStorage]; known {
 			claim.CapacityBytes = new(size.Value())
 		}

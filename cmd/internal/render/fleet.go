@@ -124,6 +124,11 @@ func Claims(claims []fleet.Claim, nodes []fleet.Node, namespace string, now time
 		}
 		t.printableRow(c.Namespace+"/"+c.Name, fullness(c.Space), size(c.CapacityBytes), size(c.AvailableBytes), left, cmp.Or(c.Node, unknownCell))
 		t.note(text.Join(c.Warnings, ", "))
+		if c.StuckIn != "" {
+			t.note(fmt.Sprintf("Stuck in %s: %s", c.StuckIn, cmp.Or(c.Cause, api.CauseUnknown)))
+		} else if c.Unbound {
+			t.note("Not bound to a volume")
+		}
 		t.note(p.ifOld(c.Time))
 	}
 	p.table(t)

@@ -1,6 +1,9 @@
 package writecap
 
 import (
+	"context"
+	"fmt"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -104,6 +107,37 @@ func TestCapsFollowTheCallsOfHold(t *testing.T) {
 	if state := capper.State(); state.Ready || len(state.InForce) > 0 {
 		t.Errorf("the state is %+v", state)
 	}
+}
+
+func TestCapsOnEveryPodAndPastTheLimit(t *testing.T) {
+	if !onVirtualNode(t) {
+		return
+	}
+	capper, _ := runCapper(t)
+	cgroups, disk := newCgroup(t), newDisk(t, "ext4")
+	hog, bystander := startWriter(t, systemdPod(cgroups, hogUID)), startWriter(t, systemdPod(cgroups, otherUID))
+	targets := []Target{{hogUID, disk.device}}
+	for pod := range tableSize / 4 {
+		uid := fmt.Sprintf("%08d%s", pod, hogUID[8:])
+		testenv.Must(t, os.Mkdir(systemdPod(cgroups, uid), 0o755))
+		for device := range stats.Device(4) {
+			targets = append(targets, Target{uid, disk.device + device})
+		}
+	}
+
+	stop := background(t, func(ctx context.Context) { keepHolding(ctx, capper, targets...) })
+	testenv.Eventually(t, "one cap too many to be refused", func() error {
+		if state := capper.State(); len(state.InForce) > 0 || !strings.Contains(state.Failed[targets[0]], "at most 1024") {
+			return fmt.Errorf("%d caps are in force, and the hog's has the error %q", len(state.InForce), state.Failed[targets[0]])
+		}
+		return nil
+	})
+	hog.expect(t, "write", disk.file, allowed)
+	stop()
+
+	hold(t, capper, targets[:tableSize]...)
+	hog.awaitWrite(t, disk.file, refused)
+	bystander.expect(t, "write", disk.file, allowed)
 }
 
 func TestAFrozenOrKilledAgentCapsNobody(t *testing.T) {

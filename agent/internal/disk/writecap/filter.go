@@ -102,6 +102,9 @@ func (f *filter) set(keys []key, expiry time.Time) (err error) {
 }
 
 func (f *filter) apply(keys []key, expiry time.Time) (err error) {
+	if len(keys) > tableSize {
+		return fmt.Errorf("%d caps are asked for, and at most %d can be in force", len(keys), tableSize)
+	}
 	if f.loaded == nil {
 		if f.loaded, err = load(); err != nil {
 			return err
