@@ -29,7 +29,8 @@ type listener struct {
 	fs      *filesystem
 	group   *notify.Group
 	running sync.WaitGroup
-	muted   map[dirfd.Key]*busyFolder // only passes use it
+	// Only passes use these. unmuted has the folders that were muted until lately.
+	muted, unmuted map[dirfd.Key]*busyFolder
 
 	// mu guards the fields below. It is locked before the filesystem's.
 	mu           sync.Mutex
@@ -58,7 +59,10 @@ func newPassEvents() passEvents {
 func (fs *filesystem) listen(group *notify.Group) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
-	fs.listener = &listener{fs: fs, group: group, muted: map[dirfd.Key]*busyFolder{}, pending: newPassEvents(), emptyAt: time.Now()}
+	fs.listener = &listener{
+		fs: fs, group: group, pending: newPassEvents(), emptyAt: time.Now(),
+		muted: map[dirfd.Key]*busyFolder{}, unmuted: map[dirfd.Key]*busyFolder{},
+	}
 	fs.listener.running.Go(fs.listener.run)
 }
 

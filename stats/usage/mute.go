@@ -1,20 +1,31 @@
 package usage
 
-import "github.com/plimsoll-io/plimsoll/internal/linux/dirfd"
+import (
+	"maps"
+	"time"
+
+	"github.com/plimsoll-io/plimsoll/internal/linux/dirfd"
+)
 
 // A folder with very many events is muted: fanotify is told to ignore it, and every pass reads it
 // instead. That spares the writer the cost of the events, and the other trees an overflow of the queue.
 const (
 	muteEvents = 256  // the events in one pass that get a folder muted
-	mutePasses = 40   // the passes after which it is unmuted, to see whether it is still busy
 	maxMuted   = 256  // the most folders that are muted at once
 	maxCounted = 4096 // the most folders whose events are counted in one pass
+
+	// A folder is unmuted after one pass, to see whether it is still busy. If it is muted again within busyAgainWithin, that lasts
+	// twice as long as before, up to maxMutePasses. So a burst costs few reads, and a steady writer few events.
+	maxMutePasses, busyAgainWithin = 40, 2 * restFor
 )
 
 // busyFolder counts a folder's events in one pass, and then the passes for which it has been muted.
 type busyFolder struct {
 	handle              dirfd.Handle
 	events, passesMuted int
+	unmutedAt           time.Time
+	// mutePasses is how long it is to stay muted.
+	mutePasses int
 }
 
 func (p *passEvents) countEvent(key dirfd.Key, handle []byte) {
@@ -27,9 +38,14 @@ func (p *passEvents) countEvent(key dirfd.Key, handle []byte) {
 
 // updateMuted mutes and unmutes folders, and has the trees read each one that is or was muted.
 func (l *listener) updateMuted(mounts *mountMap, counted map[dirfd.Key]*busyFolder) {
+	maps.DeleteFunc(l.unmuted, func(_ dirfd.Key, f *busyFolder) bool { return time.Since(f.unmutedAt) > busyAgainWithin })
 	for key, f := range counted {
 		if f.events < muteEvents || l.muted[key] != nil || len(l.muted) >= maxMuted || !l.fs.worthMuting(key, f) {
 			continue
+		}
+		f.mutePasses = 1
+		if before := l.unmuted[key]; before != nil {
+			f.mutePasses = min(2*before.mutePasses, maxMutePasses)
 		}
 		if err := mounts.withFolder(f.handle, l.group.Mute); err == nil {
 			l.muted[key] = f
@@ -37,9 +53,10 @@ func (l *listener) updateMuted(mounts *mountMap, counted map[dirfd.Key]*busyFold
 	}
 	for key, f := range l.muted {
 		f.passesMuted++
-		if f.passesMuted > mutePasses || !l.fs.worthMuting(key, f) {
+		if f.passesMuted > f.mutePasses || !l.fs.worthMuting(key, f) {
 			if err := mounts.withFolder(f.handle, l.group.Unmute); err == nil || dirfd.Absent(err) {
 				delete(l.muted, key)
+				l.unmuted[key], f.unmutedAt = f, time.Now()
 			}
 		}
 		// The hint comes after the unmuting, so that no change falls between the two.

@@ -79,5 +79,5 @@ func TestCrowdOfWalksAndKills(t *testing.T) {
 	tr.Run("kill", "-KILL", agent)
 	isWhole(onTheNode().Result)
 	isWhole(<-fromTheDesk, "by signal 9")
-	tr.end()
+	tr.end(api.FilesystemNearlyFull) // The files were made fast.
 }

@@ -17,6 +17,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/plimsoll-io/plimsoll/internal/harness/testenv"
 )
@@ -84,8 +85,6 @@ func (l *Lab) Bind(pv, claim string, spec corev1.PersistentVolumeSpec) {
 	spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
 	_, err := volumes.Create(ctx, &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: pv}, Spec: spec}, metav1.CreateOptions{})
 	l.must(err)
-	// If the controller saw the claim before the volume, it would bind them only at its next resync, 15 s later.
-	waitObject(l, volumes.Get, pv, "to be available", func(v *corev1.PersistentVolume) bool { return v.Status.Phase == corev1.VolumeAvailable })
 	_, err = claims.Create(ctx, &corev1.PersistentVolumeClaim{
 		ObjectMeta: metav1.ObjectMeta{Name: claim},
 		Spec: corev1.PersistentVolumeClaimSpec{
@@ -94,7 +93,16 @@ func (l *Lab) Bind(pv, claim string, spec corev1.PersistentVolumeSpec) {
 		},
 	}, metav1.CreateOptions{})
 	l.must(err)
-	waitObject(l, claims.Get, claim, "to be bound", func(c *corev1.PersistentVolumeClaim) bool { return c.Status.Phase == corev1.ClaimBound })
+	// If the controller's first try fails, only a change of the claim spares the 15 s until its next.
+	l.Eventually(claim+" to be bound", func() error {
+		touch := fmt.Appendf(nil, `{"metadata": {"annotations": {"lab.test/asked": %q}}}`, time.Now().Format(time.StampMilli))
+		c, err := claims.Get(ctx, claim, metav1.GetOptions{})
+		if err != nil || c.Status.Phase == corev1.ClaimBound {
+			return err
+		}
+		_, err = claims.Patch(ctx, claim, types.MergePatchType, touch, metav1.PatchOptions{})
+		return cmp.Or(err, fmt.Errorf("it is %s", c.Status.Phase))
+	})
 }
 
 // Grow does the job of the external-resizer sidecar for a volume that a pod has, and leaves the filesystem to the kubelet.
