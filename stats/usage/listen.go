@@ -103,6 +103,8 @@ func (l *listener) take(mounts *mountMap) passEvents {
 
 // drain empties the kernel's queue, and returns how many events it had. The caller locks l.mu.
 func (l *listener) drain() (events int) {
+	// Closes come first, so that no file's creation is taken after its close, which would leave it open for good.
+	events = l.drainCloses()
 	for range maxReads {
 		started := time.Now()
 		batch, more, lost := l.group.Read()
@@ -131,7 +133,7 @@ func (l *listener) drain() (events int) {
 			break
 		}
 	}
-	return events + l.drainCloses()
+	return events
 }
 
 // route gives an event to the trees that its folder is in, or else notes it as a change outside them.

@@ -91,6 +91,12 @@ func TestVirtualIdleFilesInALayerCostNoStatCalls(t *testing.T) {
 		n.InPod(pod, fmt.Sprintf(`for d in %s; do mkdir -p /idle/$d; cd /idle/$d; for i in $(seq %d); do : >$i; done; done`, folders, few))
 		n.waitLayerEqualsDu(pod)
 		n.Run("sync")
+		n.Eventually("the audit that follows a burst to end", func() error {
+			if calls := n.agentStatCalls(func() { time.Sleep(5 * time.Second) }); calls > few {
+				return fmt.Errorf("the agent made %d stat calls in 5 s", calls)
+			}
+			return nil
+		})
 	}
 	// Each round appends to an old file and closes it, which kernels before 6.5 do not report to the layer's filesystem.
 	callsWhileWriting := func() uint64 {

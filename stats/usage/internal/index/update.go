@@ -170,6 +170,8 @@ func (u *update) checkNames(key dirfd.Key, names map[string]bool) error {
 	f.changing = true
 	// With many more hints than entries, most are for files that are gone, and listing the folder is cheaper.
 	if names == nil || len(names) > 2*u.Entries(key)+16 {
+		// Any of its files may have been closed meanwhile. The listing finds again those that are eventless by their holes.
+		maps.DeleteFunc(u.eventless, func(file folderEntry, _ struct{}) bool { return file.folder == key })
 		u.queue(key)
 		return nil
 	}

@@ -19,6 +19,45 @@ func (*listingCounter) Watch(dirfd.Key)   {}
 func (*listingCounter) Unwatch(dirfd.Key) {}
 func (c *listingCounter) Fits(int64) bool { c.asked++; return true }
 
+// newIndex reads a tree, and returns its index and the function that updates it.
+func newIndex(t *testing.T, top string, owner Owner) (x *Index, update func(Hints)) {
+	root, err := dirfd.Open(top, "/")
+	testenv.Must(t, err)
+	t.Cleanup(func() { root.Close() })
+	x, err = New(root, "", owner)
+	testenv.Must(t, err)
+	update = func(hints Hints) {
+		turn := pace.NewPool(1).NewTurn(t.Context())
+		_, err := turn.Run(func() error {
+			_, err := x.Update(root, turn, hints, 0)
+			return err
+		})
+		testenv.Must(t, err)
+	}
+	update(Hints{})
+	return x, update
+}
+
+func TestAFileWhoseCloseWasNotNamedIsNotPolledForGood(t *testing.T) {
+	if !testenv.InMountNamespace(t) {
+		return
+	}
+	top := testenv.NewDisk(t, testenv.DiskOptions{}).Dir
+	x, update := newIndex(t, top, &listingCounter{})
+	var created, anyName Hints
+	for name, size := range map[string]int64{"plain": 0, "sparse": minHole} {
+		testenv.Must(t, errors.Join(os.WriteFile(filepath.Join(top, name), nil, 0o600), os.Truncate(filepath.Join(top, name), size)))
+		created.AddName(x.root, []byte(name), true)
+	}
+	update(created)
+	open := len(x.eventless)
+	anyName.AddFolder(x.root)
+	update(anyName)
+	if _, polled := x.eventless[folderEntry{x.root, "sparse"}]; open != 2 || !polled || len(x.eventless) != 1 {
+		t.Errorf("%d files were polled while open, and then %v", open, x.eventless)
+	}
+}
+
 func TestANewHardLinkListsNoFolder(t *testing.T) {
 	if !testenv.InMountNamespace(t) {
 		return
@@ -29,21 +68,8 @@ func TestANewHardLinkListsNoFolder(t *testing.T) {
 	for n := range files {
 		testenv.Must(t, errors.Join(os.MkdirAll(filepath.Dir(file(n)), 0o700), os.WriteFile(file(n), []byte{1}, 0o600)))
 	}
-	root, err := dirfd.Open(top, "/")
-	testenv.Must(t, err)
-	defer root.Close()
 	var counter listingCounter
-	x, err := New(root, "", &counter)
-	testenv.Must(t, err)
-	update := func(hints Hints) {
-		turn := pace.NewPool(1).NewTurn(t.Context())
-		_, err := turn.Run(func() error {
-			_, err := x.Update(root, turn, hints, 0)
-			return err
-		})
-		testenv.Must(t, err)
-	}
-	update(Hints{})
+	x, update := newIndex(t, top, &counter)
 	bytes, inodes := x.Usage()
 
 	hints := Hints{}
