@@ -21,8 +21,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/harness/testenv"
 )
 
-// agentStatCalls has the kernel count the calls of the stat family that the agent's cgroup makes while work runs.
-func (n virtualNode) agentStatCalls(work func()) (calls uint64) {
+// countStatCalls has the kernel count the calls of the stat family in the agent's cgroup, and returns a function that says how many are
+// made while some work runs. Switching a tracepoint patches the kernel's code, which can hang an emulated processor, so it is done once.
+func (n virtualNode) countStatCalls() (during func(work func()) uint64) {
 	cgroup, err := os.Open("/sys/fs/cgroup" + n.Sh(`cut -d: -f3- "/proc/$1/cgroup"`, strconv.Itoa(n.AgentPID())))
 	testenv.Must(n.t, err)
 	defer cgroup.Close()
@@ -31,25 +32,30 @@ func (n virtualNode) agentStatCalls(work func()) (calls uint64) {
 		id, err := strconv.ParseUint(n.Run("cat", "/sys/kernel/tracing/events/syscalls/sys_enter_"+call+"/id"), 10, 64)
 		testenv.Must(n.t, err)
 		for cpu := range runtime.NumCPU() {
-			event := &unix.PerfEventAttr{Type: unix.PERF_TYPE_TRACEPOINT, Config: id, Bits: unix.PerfBitDisabled}
+			event := &unix.PerfEventAttr{Type: unix.PERF_TYPE_TRACEPOINT, Config: id}
 			fd, err := unix.PerfEventOpen(event, int(cgroup.Fd()), cpu, -1, unix.PERF_FLAG_PID_CGROUP|unix.PERF_FLAG_FD_CLOEXEC)
 			testenv.Must(n.t, err)
 			counters = append(counters, os.NewFile(uintptr(fd), call))
 		}
 	}
-	for _, counter := range counters {
-		testenv.Must(n.t, unix.IoctlSetInt(int(counter.Fd()), unix.PERF_EVENT_IOC_ENABLE, 0))
+	total := func() (calls uint64) {
+		for _, counter := range counters {
+			var count uint64
+			testenv.Must(n.t, binary.Read(counter, binary.NativeEndian, &count))
+			calls += count
+		}
+		return calls
 	}
-	work()
-	for _, counter := range counters {
-		var count uint64
-		testenv.Must(n.t, binary.Read(counter, binary.NativeEndian, &count))
-		calls += count
+	n.t.Cleanup(func() {
+		for _, counter := range counters {
+			testenv.Must(n.t, counter.Close())
+		}
+	})
+	return func(work func()) uint64 {
+		before := total()
+		work()
+		return total() - before
 	}
-	for _, counter := range counters {
-		testenv.Must(n.t, counter.Close())
-	}
-	return calls
 }
 
 // waitLayerEqualsDu waits until the report has a pod's layer exactly as du measures it.
@@ -86,21 +92,24 @@ func TestVirtualNodeDiskEqualsDf(t *testing.T) {
 func TestVirtualIdleFilesInALayerCostNoStatCalls(t *testing.T) {
 	const few, rounds = 500, 25
 	n := onVirtualNode(t, lab.Virtual(t))
-	pod := n.StartPod("hoarder", "")
+	pod, statCallsDuring := n.StartPod("hoarder", ""), n.countStatCalls()
 	addIdleFiles := func(folders string) {
 		n.InPod(pod, fmt.Sprintf(`for d in %s; do mkdir -p /idle/$d; cd /idle/$d; for i in $(seq %d); do : >$i; done; done`, folders, few))
 		n.waitLayerEqualsDu(pod)
 		n.Run("sync")
-		n.Eventually("the audit that follows a burst to end", func() error {
-			if calls := n.agentStatCalls(func() { time.Sleep(5 * time.Second) }); calls > few {
-				return fmt.Errorf("the agent made %d stat calls in 5 s", calls)
+		n.Eventually("the audits that follow a burst to end", func() error {
+			if calls := statCallsDuring(func() { time.Sleep(15 * time.Second) }); calls > 2*few {
+				return fmt.Errorf("the agent made %d stat calls in 15 s", calls)
 			}
 			return nil
 		})
+		// A folder that has been at rest is listed once, at its first change.
+		n.InPod(pod, "echo >>/idle/0/1")
+		n.waitLayerEqualsDu(pod)
 	}
 	// Each round appends to an old file and closes it, which kernels before 6.5 do not report to the layer's filesystem.
 	callsWhileWriting := func() uint64 {
-		calls := n.agentStatCalls(func() {
+		calls := statCallsDuring(func() {
 			end := time.Now().Add(2 * rounds * time.Second)
 			n.InPod(pod, fmt.Sprintf(`for i in $(seq %d); do printf %%9000s x >>/idle/0/$i; printf %%9000s x >/tmp/new; rm /tmp/new; sleep 1; done`, rounds))
 			time.Sleep(time.Until(end))

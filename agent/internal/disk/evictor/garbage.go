@@ -9,15 +9,26 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/agent/internal/disk/ledger"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/cri"
 	"github.com/plimsoll-io/plimsoll/eviction"
+	"github.com/plimsoll-io/plimsoll/internal/beat"
 )
 
-// skipFailedFor is how long an image or a container that could not be removed does not count as garbage.
-const skipFailedFor = time.Minute
+const (
+	// skipFailedFor is how long an image or a container that could not be removed does not count as garbage.
+	skipFailedFor = time.Minute
+	// askAgainAfter is the pause after errNoAnswer.
+	askAgainAfter = 2 * time.Second
+)
+
+// errNoAnswer is a failure that says nothing of the item. That stays garbage, or else a pod would be evicted in its place.
+var errNoAnswer = errors.New("it will be tried again")
 
 // collector counts each disk's garbage by its ledger, and with --reclaim removes it, one item at a time. The loop hands a
 // removal to run's goroutine through todo, and collects it from done.
@@ -54,7 +65,7 @@ func (c *collector) update(disks []api.Disk, now time.Time, totals *api.Eviction
 		item := c.items[done.owner.ID]
 		if done.err == nil {
 			item.removed, totals.Reclaims, totals.ReclaimedBytes = true, totals.Reclaims+1, totals.ReclaimedBytes+done.owner.UsedBytes
-		} else {
+		} else if !errors.Is(done.err, errNoAnswer) {
 			item.failedAt = now
 		}
 		c.busy, c.items[done.owner.ID] = false, item
@@ -148,6 +159,9 @@ func (c *collector) run(ctx context.Context) {
 			} else if ctx.Err() == nil {
 				c.options.Log.Warn("Garbage was not removed", "kind", next.owner.Kind, "name", next.owner.Name, "error", next.err)
 			}
+			if errors.Is(next.err, errNoAnswer) {
+				beat.Sleep(ctx, askAgainAfter)
+			}
 			c.done <- next
 		}
 	}
@@ -161,16 +175,20 @@ func (c *collector) remove(ctx context.Context, r removal) error {
 	// The runtime is asked first, so that the pod of any container that it lists is known to the API server by then.
 	inventory, err := runtime.Inventory(ctx, c.options.Host, r.node.Kubelet.Images)
 	if err != nil {
-		return err
+		return fmt.Errorf("%w; %w", err, errNoAnswer)
 	}
 	pods, err := readPods(ctx, c.options.Client, r.node.Name)
 	if err != nil {
-		return fmt.Errorf("read the node's pods: %w", err)
+		return fmt.Errorf("read the node's pods: %w; %w", err, errNoAnswer)
 	}
 	needs := ledger.NeedsOf(slices.Collect(maps.Values(pods)), inventory.Items)
 	i := slices.IndexFunc(inventory.Items, func(item cri.Item) bool { return item.ID == r.owner.ID && needs.IsGarbage(item) })
 	if i < 0 {
 		return errors.New("it has gone, or is needed by now")
 	}
-	return runtime.Remove(ctx, inventory.Items[i])
+	err = runtime.Remove(ctx, inventory.Items[i])
+	if code := status.Code(err); code == codes.DeadlineExceeded || code == codes.Unavailable {
+		return fmt.Errorf("%w; %w", err, errNoAnswer)
+	}
+	return err
 }

@@ -8,6 +8,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/cri"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kube"
+	"github.com/plimsoll-io/plimsoll/internal/harness/testenv"
+	"github.com/plimsoll-io/plimsoll/stats"
 )
 
 // withUnusedImage has the host take the disk 50 MB past the line. An image of 80 MB would end that, and so would three pods.
@@ -50,4 +52,15 @@ func TestNothingIsRemovedUnlessAllowedAndCurrent(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestNoPodGoesForAnImageThatTheRuntimeWasNotThereToRemove(t *testing.T) {
+	withUnusedImage(t, api.EvictionEnforce, func(r *rig) {
+		runtime, err := cri.New(stats.Host{}, t.TempDir()+"/absent.sock")
+		testenv.Must(r.t, err)
+		defer runtime.Close()
+		r.kubelet.Runtime = runtime
+		r.run(10*time.Second).want("Reclaim", "")
+		r.run(3*time.Minute).want("LeaveToKubelet", "")
+	})
 }
