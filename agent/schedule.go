@@ -94,7 +94,8 @@ func (a *agent) isUnderWay(report *api.Report) bool {
 
 func (a *agent) nodeHasChanged(last source.Facts) bool {
 	kubelet := a.kubelet.State()
-	return a.mounts.Table() != last.Mounts || a.cluster.View() != last.Cluster || kubelet.Layout != last.Kubelet.Layout || kubelet.Health != last.Kubelet.Health
+	return a.mounts.Table() != last.Mounts || a.cluster.View().Changes != last.Cluster.Changes ||
+		kubelet.Layout != last.Kubelet.Layout || kubelet.Health != last.Kubelet.Health
 }
 
 func (a *agent) disksHaveMoved(ctx context.Context) bool {

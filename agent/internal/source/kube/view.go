@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"reflect"
 	"sync"
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/plimsoll-io/plimsoll/internal/apiclient"
@@ -27,6 +30,8 @@ type View struct {
 	Synced bool
 	// Problem says why the view may be missing or out of date. It is empty while both watches run.
 	Problem string
+	// Changes counts the views so far that differed by more than heartbeats. Many kubelets write one to their Node every few seconds.
+	Changes int
 }
 
 // Current reports whether the view is complete and its watches run.
@@ -34,6 +39,23 @@ func (v *View) Current() bool { return v.Synced && v.Problem == "" }
 
 // Paused reports whether the operator has stopped this agent's writes.
 func (v *View) Paused() bool { return v.Node != nil && paused(v.Node) }
+
+func (v *View) differsFrom(other *View) bool {
+	return v.Synced != other.Synced || v.Problem != other.Problem || !maps.Equal(v.Pods, other.Pods) ||
+		!reflect.DeepEqual(withoutHeartbeats(v.Node), withoutHeartbeats(other.Node))
+}
+
+func withoutHeartbeats(node *corev1.Node) *corev1.Node {
+	if node == nil {
+		return nil
+	}
+	node = node.DeepCopy()
+	node.ResourceVersion, node.ManagedFields = "", nil
+	for i := range node.Status.Conditions {
+		node.Status.Conditions[i].LastHeartbeatTime = metav1.Time{}
+	}
+	return node
+}
 
 func paused(node *corev1.Node) bool {
 	value, set := node.Annotations[PausedAnnotation]
@@ -101,6 +123,12 @@ func (w *Watcher) rebuild() {
 		view.Problem = err.Error()
 	} else if node == nil {
 		view.Problem = fmt.Sprintf("there is no Node named %q: check --node-name", w.name)
+	}
+	if last := w.view.Load(); last != nil {
+		view.Changes = last.Changes
+		if view.differsFrom(last) {
+			view.Changes++
+		}
 	}
 	w.view.Store(view)
 	if w.Changed != nil {
