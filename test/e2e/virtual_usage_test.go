@@ -22,7 +22,7 @@ import (
 )
 
 // countStatCalls has the kernel count the calls of the stat family in the agent's cgroup, and returns a function that says how many are
-// made while some work runs. Switching a tracepoint patches the kernel's code, which can hang an emulated processor, so it is done once.
+// made while some work runs. The emulated machine at times hangs when a tracepoint is switched, so that is done once.
 func (n virtualNode) countStatCalls() (during func(work func()) uint64) {
 	cgroup, err := os.Open("/sys/fs/cgroup" + n.Sh(`cut -d: -f3- "/proc/$1/cgroup"`, strconv.Itoa(n.AgentPID())))
 	testenv.Must(n.t, err)
@@ -97,12 +97,8 @@ func TestVirtualIdleFilesInALayerCostNoStatCalls(t *testing.T) {
 		n.InPod(pod, fmt.Sprintf(`for d in %s; do mkdir -p /idle/$d; cd /idle/$d; for i in $(seq %d); do : >$i; done; done`, folders, few))
 		n.waitLayerEqualsDu(pod)
 		n.Run("sync")
-		n.Eventually("the audits that follow a burst to end", func() error {
-			if calls := statCallsDuring(func() { time.Sleep(15 * time.Second) }); calls > 2*few {
-				return fmt.Errorf("the agent made %d stat calls in 15 s", calls)
-			}
-			return nil
-		})
+		// A burst brings audits, and has the planner watch the disk at a quicker pace for 65 s. Neither is the cost of idle files.
+		time.Sleep(80 * time.Second)
 		// A folder that has been at rest is listed once, at its first change.
 		n.InPod(pod, "echo >>/idle/0/1")
 		n.waitLayerEqualsDu(pod)
