@@ -5,6 +5,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -92,9 +93,13 @@ func askClaims(t *testing.T, d desk, a *lab.Lab) {
 	still, filling := a.Driver().NewVolume("still", lab.VolumeOptions{Size: 64 << 20}), a.Driver().NewVolume("wal", lab.VolumeOptions{Size: 256 << 20})
 	a.StartPod("writer", "head -c 40000000 /dev/zero >/still/a; while sleep 0.2; do head -c 100000 /dev/zero >>/wal/segment; done", still.Use, filling.Use)
 	a.Eventually("the claim that grows to come before the fuller one", func() error {
-		var answer struct{ Claims []struct{ Name string } }
+		type claim struct{ Name, StuckIn string }
+		var answer struct{ Claims []claim }
 		result := d.Plugin("claims", "-n", a.Namespace, "-o", "json")
-		if err := json.Unmarshal([]byte(result.Stdout), &answer); err != nil || len(answer.Claims) < 2 || answer.Claims[0].Name != "wal" || answer.Claims[1].Name != "still" {
+		err := json.Unmarshal([]byte(result.Stdout), &answer)
+		// The claim of the question before this one may still be stuck, and then comes first.
+		claims := slices.DeleteFunc(answer.Claims, func(c claim) bool { return c.StuckIn != "" })
+		if err != nil || len(claims) < 2 || claims[0].Name != "wal" || claims[1].Name != "still" {
 			return fmt.Errorf("%s", result)
 		}
 		return nil
