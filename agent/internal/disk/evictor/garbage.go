@@ -9,9 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/agent/internal/disk/ledger"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source"
@@ -187,7 +184,7 @@ func (c *collector) remove(ctx context.Context, r removal) error {
 		return errors.New("it has gone, or is needed by now")
 	}
 	err = runtime.Remove(ctx, inventory.Items[i])
-	if code := status.Code(err); code == codes.DeadlineExceeded || code == codes.Unavailable {
+	if cri.Unanswered(err) {
 		return fmt.Errorf("%w; %w", err, errNoAnswer)
 	}
 	return err

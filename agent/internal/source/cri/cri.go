@@ -12,7 +12,9 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
 	runtimev1 "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plimsoll-io/plimsoll/stats"
@@ -100,6 +102,12 @@ func (c *Client) Exited(ctx context.Context) ([]Container, error) {
 		}
 	}
 	return found, nil
+}
+
+// Unanswered reports whether a call ended without the runtime's answer, so that asking again may help.
+func Unanswered(err error) bool {
+	code := status.Code(err)
+	return code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Canceled
 }
 
 // RemoveExited removes the exited containers of one pod, and returns how many it removed.

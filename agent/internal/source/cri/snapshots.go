@@ -8,9 +8,7 @@ import (
 
 	containers "github.com/containerd/containerd/api/services/containers/v1"
 	snapshots "github.com/containerd/containerd/api/services/snapshots/v1"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/status"
 	runtimev1 "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
@@ -36,7 +34,7 @@ func (c *Client) UpperDir(ctx context.Context, containerID string) (string, erro
 			Snapshotter: record.GetContainer().GetSnapshotter(), Key: record.GetContainer().GetSnapshotKey(),
 		})
 	}
-	if code := status.Code(err); code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Canceled {
+	if Unanswered(err) {
 		return "", fmt.Errorf("find a container's snapshot: %w", err)
 	}
 	for _, mount := range reply.GetMounts() {
