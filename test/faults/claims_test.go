@@ -70,8 +70,8 @@ func TestCrowdOfClaims(t *testing.T) {
 	for _, vol := range volumes {
 		tr.WaitWarning("PersistentVolumeClaim", vol.Claim, string(api.WarningFull))
 	}
-	if resident, _ := tr.Scrape().Sum("process_resident_memory_bytes"); resident == 0 || resident > maxResident {
-		t.Errorf("the agent takes %.0f bytes", resident)
+	if err := residentAtMost(tr.Scrape(), maxResident); err != nil {
+		t.Error(err)
 	}
 
 	tr.Kubectl("delete", "pods", "--wait=false", "--selector", "app notin (rests,churns)")

@@ -62,11 +62,10 @@ func TestCrowdOfWalksAndKills(t *testing.T) {
 	tr.WaitReport("fresh numbers", podsFresh)
 	tr.Eventually("the agent to be as small as before", func() error {
 		metrics := tr.Scrape()
-		open, _ := metrics.Sum("process_open_fds")
-		if resident, _ := metrics.Sum("process_resident_memory_bytes"); open > descriptors+5 || resident > maxResident {
-			return fmt.Errorf("it has %.0f bytes and %.0f descriptors, and had %.0f", resident, open, descriptors)
+		if open, _ := metrics.Sum("process_open_fds"); open > descriptors+5 {
+			return fmt.Errorf("it has %.0f descriptors, and had %.0f", open, descriptors)
 		}
-		return nil
+		return residentAtMost(metrics, maxResident)
 	})
 
 	t.Log("If the agent is killed meanwhile, a command on the node walks by itself, and the plugin says what has happened.")

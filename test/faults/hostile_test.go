@@ -101,11 +101,8 @@ func TestHostilePods(t *testing.T) {
 		}
 	}
 	metrics := tr.Scrape()
-	resident, _ := metrics.Sum("process_resident_memory_bytes")
-	limit := agent.Spec.Containers[0].Resources.Limits.Memory().AsApproximateFloat64()
-	t.Logf("the agent has %.0f MiB resident", resident/megabyte)
-	if resident == 0 || resident > limit/2 {
-		t.Error("that is unknown, or over half its limit")
+	if err := residentAtMost(metrics, agent.Spec.Containers[0].Resources.Limits.Memory().AsApproximateFloat64()/2); err != nil {
+		t.Error(err)
 	}
 	if strings.Contains(metrics.Text, "$(id)") {
 		t.Error("a name from inside a pod is on the TCP port")

@@ -74,8 +74,8 @@ func TestLedgerOfACrowdedHost(t *testing.T) {
 		}
 		return decided("None")(r)
 	})
-	if resident, _ := tr.Scrape().Sum("process_resident_memory_bytes"); resident > maxResident {
-		t.Errorf("the agent takes %.0f bytes", resident)
+	if err := residentAtMost(tr.Scrape(), maxResident); err != nil {
+		t.Error(err)
 	}
 	tr.Sh(`rm -r /var/log/ballast`)
 	tr.end(api.FilesystemNearlyFull)

@@ -135,6 +135,14 @@ func podsFresh(r api.Report) error {
 	return nil
 }
 
+// residentAtMost accepts a scrape that shows the agent's resident memory, and no more than so many bytes of it.
+func residentAtMost(metrics lab.Metrics, bytes float64) error {
+	if resident, _ := metrics.Sum("process_resident_memory_bytes"); resident == 0 || resident > bytes {
+		return fmt.Errorf("the agent has %.0f bytes resident, which is unknown or over %.0f", resident, bytes)
+	}
+	return nil
+}
+
 func decided(decision string) func(api.Report) error {
 	return func(r api.Report) error {
 		if r.Eviction.Decision != decision {
