@@ -22,14 +22,18 @@ type unmeasured struct {
 // add notes a change of files that may have shrunk by any amount, or grown by at most so many bytes.
 func (u *unmeasured) add(grownBytes int64) { u.grownBytes, u.freed = u.grownBytes+grownBytes, true }
 
+func (u unmeasured) plus(other unmeasured) unmeasured {
+	return unmeasured{u.grownBytes + other.grownBytes, u.freed || other.freed}
+}
+
 // accountedFor adds the filesystem's trees to what is known outside them.
 func (fs *filesystem) accountedFor(outside amount) accounted {
-	now, inTrees, elsewhere := time.Now(), fs.unmeasured, fs.outside.unmeasured
-	fs.unmeasured, fs.outside.unmeasured = unmeasured{}, unmeasured{}
+	now := time.Now()
 	sum := accounted{
 		total: outside.minus(fs.joined), complete: true, oldestRead: now, oldestCheck: now,
-		unmeasured: unmeasured{grownBytes: inTrees.grownBytes + elsewhere.grownBytes, freed: inTrees.freed || elsewhere.freed},
+		unmeasured: fs.unmeasured.plus(fs.outside.unmeasured),
 	}
+	fs.unmeasured, fs.outside.unmeasured = unmeasured{}, unmeasured{}
 	for _, t := range fs.all {
 		sum.total = sum.total.plus(t.size)
 		if t.err == nil {

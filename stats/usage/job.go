@@ -158,18 +158,6 @@ func (t *tree) recordSize(j *job) {
 	t.fs.hintShared(j.learnt.Shared, t)
 }
 
-// hintShared tells the trees of changed files that they may have hard links to. from is the tree that saw the changes, or nil.
-func (fs *filesystem) hintShared(shared index.Shared, from *tree) {
-	if len(shared) == 0 {
-		return
-	}
-	for _, t := range fs.all {
-		if t != from && t.indexed() {
-			t.hints.AddShared(shared)
-		}
-	}
-}
-
 func (t *tree) recordTimes(j *job) {
 	if j.startAudit {
 		t.auditStart, t.auditCost, t.auditMissed = j.began, 0, 0

@@ -66,8 +66,8 @@ type outsideGrowth struct {
 	lostAt     time.Time
 	// wrote gathers how much files have grown, and how many did, until a pass takes it.
 	wrote amount
-	// shared gathers the changed files with hard links, for the trees that may have them too.
-	shared index.Shared
+	// linked gathers the changes of files with hard links, until a pass passes them on to the trees.
+	linked []linkedChange
 
 	// changed is told of the names that have changed in a folder, and rootChanged of those that are the roots of trees.
 	changed     func(fsPath string, names []string)
@@ -90,17 +90,11 @@ type outsideFile struct {
 	maybeNew   bool      // it was born after the start, so its base may yet prove to be zero
 }
 
-// hardLink is how a tree finds a file that it may have too, even once the name outside is gone.
-type hardLink struct {
-	inode  uint64
-	handle dirfd.Handle // empty on a filesystem that gives none
-}
-
 func newOutsideGrowth(changed func(string, []string), rootChanged func(string)) *outsideGrowth {
 	var now unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) // This clock always exists.
 	return &outsideGrowth{
-		startedAt: now.Nano(), shared: index.Shared{}, changed: changed, rootChanged: rootChanged,
+		startedAt: now.Nano(), changed: changed, rootChanged: rootChanged,
 		folders: map[uint64]*outsideFolder{}, written: map[string]map[string]change{}, backlog: map[dirfd.Handle]map[string]change{},
 	}
 }
@@ -214,7 +208,7 @@ func (o *outsideGrowth) visit(mounts *mountMap, handle dirfd.Handle, fsPath stri
 // lookAt brings the record of one name up to date.
 func (o *outsideGrowth) lookAt(dir dirfd.Dir, device uint64, f *outsideFolder, name string, c change) {
 	before, known := f.files[name]
-	total := o.total.bytes
+	total := o.total
 	stat, link, err := statWithLink(dir, device, name)
 	switch {
 	case err == nil:
@@ -224,30 +218,20 @@ func (o *outsideGrowth) lookAt(dir dirfd.Dir, device uint64, f *outsideFolder, n
 	case dirfd.Absent(err) && !c.arrived:
 		o.removeMergedFile(f)
 	}
+	var doubt unmeasured
 	if !known && !c.created {
-		o.unmeasured.add(f.files[name].base.bytes)
+		doubt.add(f.files[name].base.bytes)
 	}
-	// A file with hard links may be counted under another name too, so its change may be in the accounts twice.
-	link = cmp.Or(link, before.link)
-	if link != nil && before.size != f.files[name].size {
-		o.unmeasured.add(max(total-o.total.bytes, 0))
-		if link.handle != "" && len(o.shared) < index.MaxShared {
-			o.shared[link.inode] = link.handle
+	if link = cmp.Or(link, before.link); link != nil && before.size != f.files[name].size {
+		// The file may be counted under another name too, so its change may be in the accounts twice.
+		booked := o.total.minus(total)
+		doubt.add(max(-booked.bytes, 0))
+		if link.handle != "" && len(o.linked) < index.MaxShared {
+			o.linked = append(o.linked, linkedChange{*link, booked, doubt})
+			return
 		}
 	}
-}
-
-// statWithLink looks at a name. A hard link that is removed before its handle can be had counts as absent.
-func statWithLink(dir dirfd.Dir, device uint64, name string) (dirfd.Stat, *hardLink, error) {
-	stat, err := dir.Entry(dirfd.NewName(name), device)
-	if err != nil || stat.Links < 2 || stat.IsDir() {
-		return stat, nil, err
-	}
-	handle, err := dir.Handle(name)
-	if dirfd.Absent(err) {
-		return stat, nil, err
-	}
-	return stat, &hardLink{stat.Inode, handle}, nil
+	o.unmeasured = o.unmeasured.plus(doubt)
 }
 
 // recordFile stores a file's size. An old file's growth counts from its first record, and a new one's from zero.

@@ -51,8 +51,7 @@ func (t *tree) weight(now time.Time) float64 {
 func (fs *filesystem) startJobs(now time.Time, scanned bool) (quick []func()) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
-	fs.hintShared(fs.outside.shared, nil)
-	clear(fs.outside.shared)
+	fs.passOnLinked()
 	recovering := fs.recovery.Allows(now, 0)
 	var walks, audits schedule
 	for _, t := range fs.all {

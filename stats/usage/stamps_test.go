@@ -161,3 +161,20 @@ func TestAWriteThatADeletionHidesIsFoundByASearch(t *testing.T) {
 	})
 	f.settle()
 }
+
+// A file that is counted under a name outside the tree too would leave room in the accounts for a hidden write.
+func TestGrowthThroughAHardLinkHidesNoLaterWrite(t *testing.T) {
+	f := isolated(t)
+	if f == nil {
+		return
+	}
+	a, outside := f.roots[0], filepath.Join(f.disk.Dir, "link")
+	f.must(os.Link(f.write(a, "linked", 0), outside))
+	hidden := f.write(a, "hidden", 0)
+	f.track(Options{}, withoutAudit())
+	throughLink, unseen := reopened(writeStep)(f, outside), throughSocket(f, hidden)
+	for n := range int64(3) {
+		f.staysTrueThrough(a, func() { throughLink(n * stepSize) })
+	}
+	f.staysTrueThrough(a, func() { unseen(0) })
+}

@@ -73,16 +73,6 @@ var waysOfWriting = []wayOfWriting{
 	{"an overlay", 0, func(f *fixture, name string) func(int64) {
 		return keptOpen(0, writeStep)(f, filepath.Join(f.disk.Dir, "merged", filepath.Base(name)))
 	}},
-	{"copy_file_range", 0, reopened(func(f *fixture, fd int, offset int64) error {
-		return errorOf(unix.CopyFileRange(f.source(), nil, fd, &offset, stepSize, 0))
-	})},
-	{"reflink", 0, reopened(func(f *fixture, fd int, offset int64) error {
-		err := unix.IoctlFileCloneRange(fd, &unix.FileCloneRange{Src_fd: int64(f.source()), Dest_offset: uint64(offset)})
-		if errors.Is(err, unix.EOPNOTSUPP) {
-			f.Skip("the filesystem has no reflinks")
-		}
-		return err
-	})},
 	{"a hard link from outside", 0, func(f *fixture, name string) func(int64) {
 		outside := filepath.Join(f.disk.Dir, "link")
 		f.must(os.Link(name, outside))
@@ -96,6 +86,17 @@ var waysOfWriting = []wayOfWriting{
 			f.must(os.Remove(outside))
 		}
 	}},
+	// A clone takes no space, so it can cancel a hidden write that follows at once, as docs/disks.md says. These come last.
+	{"copy_file_range", 0, reopened(func(f *fixture, fd int, offset int64) error {
+		return errorOf(unix.CopyFileRange(f.source(), nil, fd, &offset, stepSize, 0))
+	})},
+	{"reflink", 0, reopened(func(f *fixture, fd int, offset int64) error {
+		err := unix.IoctlFileCloneRange(fd, &unix.FileCloneRange{Src_fd: int64(f.source()), Dest_offset: uint64(offset)})
+		if errors.Is(err, unix.EOPNOTSUPP) {
+			f.Skip("the filesystem has no reflinks")
+		}
+		return err
+	})},
 }
 
 func errorOf(_ int, err error) error { return err }

@@ -66,10 +66,16 @@ func (x *Index) isLinked(inode uint64) bool { return x.links[inode].names > 0 }
 // linksOut reports whether a file has more names than the index knows of.
 func (x *Index) linksOut(inode uint64) bool { return x.links[inode].names < x.links[inode].links }
 
+// Has reports whether a file has a name in the tree.
+func (x *Index) Has(inode uint64) bool {
+	_, _, isSmall := x.small.find(inode)
+	return isSmall || x.isLinked(inode)
+}
+
 // checkShared measures again those of another tree's files that are in this tree too.
 func (u *update) checkShared(shared Shared) {
 	for inode, handle := range shared {
-		if _, _, isSmall := u.small.find(inode); !isSmall && !u.isLinked(inode) {
+		if !u.Has(inode) {
 			continue
 		}
 		// A file that has gone was deleted here too, which brings a hint of its own.
