@@ -45,17 +45,17 @@ func TestUsageCountsEveryPartOfAPod(t *testing.T) {
 	hostPath := filesystemWith(l.Report(), api.RoleNode).Mountpoint + "/" + l.Namespace
 	l.Run("mkdir", hostPath)
 	pod := l.StartPod("writer", `
-		fill() { head -c $(($1 * 1048576)) /dev/zero; }
+		# XFS would allocate ahead of writes that extend a file, and can keep that for minutes.
+		allocate() { fallocate -l $(($1 * 1048576)) $2; }
+		fill() { : >$2; allocate $1 $2; head -c $(($1 * 1048576)) /dev/zero 1<>$2; }
 		until [ -e /scratch/go ]; do sleep 0.2; done
-		fill 9 >/memory/file
-		fill 5 >/scratch/file
-		fill 4 >/tmp/file
+		fill 9 /memory/file
+		fill 5 /scratch/file
+		fill 4 /tmp/file
 		for i in $(seq 130); do printf '%8191s\n' x; done
 		exec 3>/scratch/deleted 4>/tmp/deleted 5>/host/file
 		rm /scratch/deleted /tmp/deleted
-		# XFS would allocate ahead of writes to a file that stays open, and keep that for minutes.
-		allocate() { fallocate -l $(($1 * 1048576)) /proc/self/fd/$2; }
-		allocate 2 3; allocate 1 4; allocate 6 5
+		allocate 2 /proc/self/fd/3; allocate 1 /proc/self/fd/4; allocate 6 /proc/self/fd/5
 		sleep 999999`,
 		lab.WithVolume("scratch", corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{SizeLimit: new(resource.MustParse("50Mi"))}}),
 		lab.WithVolume("memory", corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory}}),
