@@ -1,6 +1,7 @@
 package stats
 
 import (
+	"bytes"
 	"fmt"
 	"strconv"
 	"strings"
@@ -85,8 +86,9 @@ func (m Mount) Kind() Kind {
 // one odd mount must not hide the others; procfs's parser fails the whole table instead.
 func ParseMounts(mountinfo []byte) []Mount {
 	var mounts []Mount
-	for line := range strings.SplitSeq(string(mountinfo), "\n") {
-		if m, ok := parseMount(line); ok {
+	// Each line becomes a string of its own, so that a mount that is kept does not keep the whole table in memory.
+	for line := range bytes.SplitSeq(mountinfo, []byte("\n")) {
+		if m, ok := parseMount(string(line)); ok {
 			mounts = append(mounts, m)
 		}
 	}

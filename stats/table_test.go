@@ -1,10 +1,12 @@
 package stats
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -280,4 +282,18 @@ func TestOnlyAnAutomountThatIsMountedMayBeTouched(t *testing.T) {
 			t.Errorf("%s is of the kind %d, want %d", path, got, want)
 		}
 	}
+}
+
+func TestAKeptMountDoesNotKeepItsTable(t *testing.T) {
+	const tables, lines = 100, 1000
+	mountinfo := bytes.Repeat([]byte("2 1 7:0 / /"+strings.Repeat("x", 1000)+" rw - ext4 /dev/loop0 rw\n"), lines)
+	before := testenv.LiveHeap()
+	var kept []Mount
+	for range tables {
+		kept = append(kept, ParseMounts(mountinfo)[0])
+	}
+	if grown := testenv.LiveHeap() - before; grown > tables*len(mountinfo)/10 {
+		t.Errorf("%d mounts take %d bytes", tables, grown)
+	}
+	runtime.KeepAlive(kept)
 }

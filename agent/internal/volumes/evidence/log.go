@@ -56,7 +56,12 @@ func (x *Examiner) readKubeletLog(ctx context.Context, node source.Facts) kubele
 			}
 		}
 	}
-	return kubeletLog{lines: strings.Split(joinMountError.Replace(content), "\n"), err: err}
+	log := kubeletLog{err: err}
+	// Each line is copied, so that an error that a volume keeps does not keep the whole log in memory.
+	for line := range strings.SplitSeq(joinMountError.Replace(content), "\n") {
+		log.lines = append(log.lines, strings.Clone(line))
+	}
+	return log
 }
 
 // joinMountError puts on one line those in which the kubelet logs a failure of the mount or the umount program.

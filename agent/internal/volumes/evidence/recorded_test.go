@@ -3,6 +3,7 @@ package evidence
 import (
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -201,6 +202,21 @@ Unmounting arguments: ` + dir + "\nOutput: umount: " + dir + ": target is busy.\
 			t.Errorf("the log %q gives %q", log, got)
 		}
 	}
+}
+
+func TestAKeptErrorDoesNotKeepItsLog(t *testing.T) {
+	const reads = 50
+	log := strings.Repeat(strings.Repeat("x", 999)+"\n", 1000) + `Error: MountVolume.MountDevice failed for volume "pv" (UniqueName: "d^h")`
+	x, node := examinerOf(t, map[string]string{"var/log/kubelet.log": log}), source.Facts{Mounts: stats.NewTable(nil, time.Time{})}
+	before := testenv.LiveHeap()
+	var kept []string
+	for range reads {
+		kept = append(kept, x.readKubeletLog(t.Context(), node).lastFailure([]string{"d^h"}, arrivalStep))
+	}
+	if grown := testenv.LiveHeap() - before; grown > reads*len(log)/10 || kept[0] == "" {
+		t.Errorf("%d errors like %q take %d bytes", reads, kept[0], grown)
+	}
+	runtime.KeepAlive(kept)
 }
 
 func TestXFSIsDownFromAShutdownUntilTheNextMount(t *testing.T) {
