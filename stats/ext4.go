@@ -3,6 +3,7 @@ package stats
 import (
 	"errors"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -72,6 +73,10 @@ func (f *faultFinder) readExt4Errors(disk string, stopsOnError bool) (hasErrors,
 	return hasErrors, now.stopped
 }
 
+// ext4MountMessage matches what the kernel logs when it mounts or unmounts an ext4. It drops the first two when a node has many
+// mounts at once, but not the others, which a disk with errors brings.
+var ext4MountMessage = regexp.MustCompile(`^(mounted filesystem|unmounting filesystem|warning: mounting |recovery complete)`)
+
 // ext4StoppedInLog reports whether the kernel's messages about one disk say that its ext4 has stopped writing since it
 // was last mounted.
 func ext4StoppedInLog(messages []string) bool {
@@ -79,7 +84,7 @@ func ext4StoppedInLog(messages []string) bool {
 		switch {
 		case strings.HasPrefix(message, "Remounting filesystem read-only"):
 			return true
-		case strings.HasPrefix(message, "mounted filesystem"), strings.HasPrefix(message, "unmounting filesystem"):
+		case ext4MountMessage.MatchString(message):
 			return false
 		}
 	}
