@@ -168,8 +168,9 @@ func measure(t *testing.T, l *lab.Lab, mounts string, units int) []figure {
 		return sum
 	}
 	cpu := (value(last, "process_cpu_seconds_total") - value(first, "process_cpu_seconds_total")) / time.Since(from).Seconds()
-	if restarts := l.AgentPod().Status.ContainerStatuses[0].RestartCount; restarts > 0 {
-		t.Errorf("the agent restarted %d times", restarts)
+	if pod := l.AgentPod(); pod.Status.ContainerStatuses[0].RestartCount > 0 {
+		t.Errorf("the agent restarted after %v, with the log:\n%s", pod.Status.ContainerStatuses[0].LastTerminationState.Terminated,
+			l.Kubectl("logs", "--previous", "--namespace", pod.Namespace, pod.Name))
 	}
 	why := l.Command(lab.Binary(), "why", mounts+"/0")
 	if out, err := why.CombinedOutput(); err != nil {
