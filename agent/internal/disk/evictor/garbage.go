@@ -1,6 +1,7 @@
 package evictor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,8 +25,12 @@ const (
 	askAgainAfter = 2 * time.Second
 )
 
-// errNoAnswer is a failure that says nothing of the item. That stays garbage, or else a pod would be evicted in its place.
-var errNoAnswer = errors.New("it will be tried again")
+var (
+	// errNoAnswer is a failure that leaves the item garbage, or else a pod would be evicted in its place.
+	errNoAnswer = errors.New("it will be tried again")
+	// errRemovalHung is errNoAnswer from a runtime that had just answered, so the item may be what it hangs on.
+	errRemovalHung = fmt.Errorf("%w, after the others", errNoAnswer)
+)
 
 // collector counts each disk's garbage by its ledger, and with --reclaim removes it, one item at a time. The loop hands a
 // removal to run's goroutine through todo, and collects it from done.
@@ -42,6 +47,7 @@ type collector struct {
 
 type storedItem struct {
 	seenAt, failedAt time.Time
+	hangs            int // how many of its removals got no answer
 	removed          bool
 }
 
@@ -60,9 +66,12 @@ func (c *collector) update(disks []api.Disk, now time.Time, totals *api.Eviction
 	select {
 	case done := <-c.done:
 		item := c.items[done.owner.ID]
-		if done.err == nil {
+		switch {
+		case done.err == nil:
 			item.removed, totals.Reclaims, totals.ReclaimedBytes = true, totals.Reclaims+1, totals.ReclaimedBytes+done.owner.UsedBytes
-		} else if !errors.Is(done.err, errNoAnswer) {
+		case errors.Is(done.err, errRemovalHung):
+			item.hangs++
+		case !errors.Is(done.err, errNoAnswer):
 			item.failedAt = now
 		}
 		c.busy, c.items[done.owner.ID] = false, item
@@ -128,20 +137,24 @@ func (c *collector) count(d eviction.Disk, node source.Facts, report *api.Report
 	return counted, problem
 }
 
-// begin starts to remove the largest item of a disk's garbage, unless a removal is under way.
+// begin starts to remove an item of a disk's garbage, unless a removal is under way. It takes the largest of those that have hung least.
 func (c *collector) begin(d eviction.Disk, node source.Facts, report *api.Report) {
 	disk, _ := report.DiskOn(d.Device)
-	var largest api.Owner
+	var removable []api.Owner
 	for _, owner := range disk.Owners {
 		garbage, young := c.state(owner, node)
-		if garbage && !young && owner.ID != "" && !c.items[owner.ID].removed && sizeOf(owner, d.Resource) > sizeOf(largest, d.Resource) {
-			largest = owner
+		if garbage && !young && owner.ID != "" && !c.items[owner.ID].removed && sizeOf(owner, d.Resource) > 0 {
+			removable = append(removable, owner)
 		}
 	}
-	if !c.busy && largest.ID != "" {
-		c.busy = true
-		c.todo <- removal{node: node, owner: largest}
+	if c.busy || len(removable) == 0 {
+		return
 	}
+	next := slices.MinFunc(removable, func(a, b api.Owner) int {
+		return cmp.Or(cmp.Compare(c.items[a.ID].hangs, c.items[b.ID].hangs), cmp.Compare(sizeOf(b, d.Resource), sizeOf(a, d.Resource)))
+	})
+	c.busy = true
+	c.todo <- removal{node: node, owner: next}
 }
 
 func (c *collector) run(ctx context.Context) {
@@ -185,7 +198,7 @@ func (c *collector) remove(ctx context.Context, r removal) error {
 	}
 	err = runtime.Remove(ctx, inventory.Items[i])
 	if cri.Unanswered(err) {
-		return fmt.Errorf("%w; %w", err, errNoAnswer)
+		return fmt.Errorf("%w; %w", err, errRemovalHung)
 	}
 	return err
 }

@@ -6,8 +6,10 @@ import (
 	"time"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
+	"github.com/plimsoll-io/plimsoll/agent/internal/source"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/cri"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kube"
+	"github.com/plimsoll-io/plimsoll/eviction"
 	"github.com/plimsoll-io/plimsoll/internal/harness/testenv"
 	"github.com/plimsoll-io/plimsoll/stats"
 )
@@ -63,4 +65,23 @@ func TestNoPodGoesForAnImageThatTheRuntimeWasNotThereToRemove(t *testing.T) {
 		r.run(10*time.Second).want("Reclaim", "")
 		r.run(3*time.Minute).want("LeaveToKubelet", "")
 	})
+}
+
+func TestAnImageWhoseRemovalHangsHoldsUpNoOther(t *testing.T) {
+	node := source.Facts{Now: time.Now()}
+	report := &api.Report{Disks: []api.Disk{{DeviceNumber: device, Time: node.Now, Owners: []api.Owner{
+		{ID: "small", UsedBytes: mb, Garbage: true}, {ID: "large", UsedBytes: 80 * mb, Garbage: true}, {ID: "middle", UsedBytes: 9 * mb, Garbage: true},
+	}}}}
+	c := newCollector(Options{})
+	var tried []string
+	for _, answer := range []error{errNoAnswer, errRemovalHung, nil, errRemovalHung, errRemovalHung, nil} {
+		c.update(report.Disks, node.Now, &api.EvictionTotals{})
+		c.begin(eviction.Disk{Device: device}, node, report)
+		next := <-c.todo
+		tried, next.err = append(tried, next.owner.ID), answer
+		c.done <- next
+	}
+	if want := []string{"large", "large", "middle", "small", "large", "small"}; !slices.Equal(tried, want) {
+		t.Errorf("tried %v, want %v", tried, want)
+	}
 }
