@@ -15,9 +15,9 @@ type hardLink struct {
 	handle dirfd.Handle // empty on a filesystem that gives none
 }
 
-// linkedChange is a change of a file with hard links that was seen outside the trees.
+// linkedChange is how a file with hard links has changed, under all of its names outside the trees.
 type linkedChange struct {
-	hardLink
+	handle dirfd.Handle
 	booked amount     // what it has added to outsideGrowth.total
 	doubt  unmeasured // by how much that may be wrong
 }
@@ -39,17 +39,17 @@ func statWithLink(dir dirfd.Dir, device uint64, name string) (dirfd.Stat, *hardL
 // that tree to count, since a change that counts twice can hide an equal write. The caller locks fs.mu.
 func (fs *filesystem) passOnLinked() {
 	o, shared := fs.outside, index.Shared{}
-	for _, change := range o.linked {
-		shared[change.inode] = change.handle
+	for inode, change := range o.linked {
+		shared[inode] = change.handle
 		// While a job runs, the index is that job's alone.
-		hasFile := func(t *tree) bool { return t.turn == nil && t.index != nil && t.index.Has(change.inode) }
+		hasFile := func(t *tree) bool { return t.turn == nil && t.index != nil && t.index.Has(inode) }
 		if slices.ContainsFunc(fs.all, hasFile) {
 			o.total = o.total.minus(change.booked)
 		} else {
 			o.unmeasured = o.unmeasured.plus(change.doubt)
 		}
 	}
-	o.linked = nil
+	clear(o.linked)
 	fs.hintShared(shared, nil)
 }
 

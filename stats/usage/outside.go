@@ -66,8 +66,8 @@ type outsideGrowth struct {
 	lostAt     time.Time
 	// wrote gathers how much files have grown, and how many did, until a pass takes it.
 	wrote amount
-	// linked gathers the changes of files with hard links, until a pass passes them on to the trees.
-	linked []linkedChange
+	// linked gathers the changes of files with hard links, by inode, until a pass passes them on to the trees.
+	linked map[uint64]linkedChange
 
 	// changed is told of the names that have changed in a folder, and rootChanged of those that are the roots of trees.
 	changed     func(fsPath string, names []string)
@@ -94,7 +94,7 @@ func newOutsideGrowth(changed func(string, []string), rootChanged func(string)) 
 	var now unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) // This clock always exists.
 	return &outsideGrowth{
-		startedAt: now.Nano(), changed: changed, rootChanged: rootChanged,
+		startedAt: now.Nano(), changed: changed, rootChanged: rootChanged, linked: map[uint64]linkedChange{},
 		folders: map[uint64]*outsideFolder{}, written: map[string]map[string]change{}, backlog: map[dirfd.Handle]map[string]change{},
 	}
 }
@@ -226,8 +226,8 @@ func (o *outsideGrowth) lookAt(dir dirfd.Dir, device uint64, f *outsideFolder, n
 		// The file may be counted under another name too, so its change may be in the accounts twice.
 		booked := o.total.minus(total)
 		doubt.add(max(-booked.bytes, 0))
-		if link.handle != "" && len(o.linked) < index.MaxShared {
-			o.linked = append(o.linked, linkedChange{*link, booked, doubt})
+		if sum, listed := o.linked[link.inode]; link.handle != "" && (listed || len(o.linked) < index.MaxShared) {
+			o.linked[link.inode] = linkedChange{link.handle, sum.booked.plus(booked), sum.doubt.plus(doubt)}
 			return
 		}
 	}
