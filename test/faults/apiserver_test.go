@@ -16,7 +16,12 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/internal/harness/lab"
+	"github.com/plimsoll-io/plimsoll/internal/harness/testenv"
 )
+
+// kubeletBackOff is how long a kubelet may miss changes to its pods after a long loss of the API server. It
+// waits up to a minute to watch again, is told that its version is too old, and waits as long again to list.
+const kubeletBackOff = 2 * time.Minute
 
 // withoutAPIServer fills the disk during a fault. No pod may be evicted while the fault lasts, and the
 // hog must be once it is repaired.
@@ -39,7 +44,12 @@ func (tr *trial) withoutAPIServer(name string, span time.Duration, fault, repair
 	// The condition was raised while the agent could not write it to the Node. It stays True for half a
 	// minute after the hog has gone, so there is time to see it.
 	tr.WaitCondition(api.FilesystemNearlyFull, api.StatusTrue)
-	tr.WaitGone(hog)
+	testenv.Within(tr.t, kubeletBackOff+testenv.Patience, "the kubelet to hear of the eviction", func() error {
+		if tr.Exists(hog) {
+			return errors.New("the hog is still there")
+		}
+		return nil
+	})
 	tr.WaitReport("the pressure to end", decided("None"))
 }
 
