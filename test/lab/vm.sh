@@ -181,8 +181,9 @@ join() {
 		  "ipam": {"type": "host-local", "subnet": "10.244.9.0/24", "routes": [{"dst": "0.0.0.0/0"}]}}]}
 	JSON
 	[[ -z ${RUNTIME_BIN:-} ]] || copy "$RUNTIME_BIN"
+	# Debian keeps containerd in /usr/bin and runc in /usr/sbin, so RUNTIME_BIN goes to both.
 	in_vm sh -ec "
-		${RUNTIME_BIN:+install $RUNTIME_BIN/* /usr/bin}
+		${RUNTIME_BIN:+install $RUNTIME_BIN/* /usr/bin; install $RUNTIME_BIN/* /usr/sbin}
 		mkfs.${FSTYPE:-ext4} -q /dev/vdb
 		mkdir /data && mount -o ${MOUNT_OPTIONS:-defaults} /dev/vdb /data
 		for dir in /var/lib/kubelet /var/lib/containerd /var/log/pods; do mkdir -p \$dir /data\$dir; mount --bind /data\$dir \$dir; done
