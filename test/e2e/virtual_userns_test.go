@@ -11,7 +11,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/harness/lab"
 )
 
-// This test needs Linux 6.12, and containerd 2 by way of vm.sh's RUNTIME_BIN.
+// This test needs Linux 6.12, and containerd 2 and a recent runc by way of vm.sh's RUNTIME_BIN.
 func TestVirtualPodInAUserNamespace(t *testing.T) {
 	n := onVirtualNode(t, lab.Shared(t))
 	pod := n.StartPod("remapped", `
