@@ -43,6 +43,10 @@ var chartSettings = []string{
 	`podMonitor.enabled=false`, `podMonitor.interval="7s"`, `podMonitor.labels={"a":"b"}`,
 	`prometheusRule.enabled=false`, `prometheusRule.labels={"a":"b"}`, `prometheusRule.docsURL="https://example.com/docs"`,
 	`dashboard.enabled=false`, `dashboard.labels={"a":"b"}`, `global={"a":"b"}`,
+	`distribution="openshift"`, `kubeletConfigz=true`, `hostWalk=false`, `stateDir=""`, `stateDir="/s"`, `autoscaler="karpenter"`,
+	`eviction.reclaim=true`, `eviction.capWrites=true`,
+	`agent.affinity={"nodeAffinity":{}}`, `agent.priorityClassName="p"`, `agent.securityContext={"runAsGroup":7}`,
+	`observer.affinity={"nodeAffinity":{}}`, `observer.priorityClassName="p"`, `observer.securityContext={"runAsGroup":7}`,
 }
 
 var flagArgument = regexp.MustCompile(`(?m)^ +- "?(--[^"\n]+)`)

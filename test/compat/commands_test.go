@@ -11,7 +11,7 @@ import (
 var hiddenCommands = []string{"probe-helper"}
 
 func TestCommandsAndFlags(t *testing.T) {
-	today := describeCommand(t, nil)
+	today := slices.Concat(describeCommand(t, nil), describeCommand(t, []string{pluginProgram}))
 	for _, name := range hiddenCommands {
 		today = append(today, describeCommand(t, []string{name})...)
 	}
@@ -32,6 +32,7 @@ func describeCommand(t *testing.T, words []string) []string {
 		return nil
 	}
 	name := strings.Join(slices.Concat([]string{"plimsoll"}, words), " ")
+	name = strings.Replace(name, "plimsoll "+pluginProgram, pluginProgram, 1)
 	lines := []string{name + ": is a command"}
 	for _, match := range flagLine.FindAllStringSubmatch(help.stdout, -1) {
 		shorthand, subject, kind, standard := match[1], name+" "+match[2]+": ", match[3], match[4]

@@ -1,4 +1,4 @@
-// Package compat holds the tree to what earlier releases promised: a program written against one
+// Package compat holds the tree to what earlier releases promised: what follows one's user docs
 // keeps working, and what one stored still opens.
 //
 // Each release has a folder in testdata, which `make record-release` writes and nobody edits. Most

@@ -33,6 +33,7 @@ var calls = []string{
 	"wait-detached --kubeconfig=$CLEAR --node-name=n1 --timeout=0", "wait-detached --kubeconfig=$BUSY --node-name=n1 --timeout=0",
 	"wait-detached --kubeconfig=$BUSY --node-name=n1 --timeout=0 --only-if-leaving", "wait-detached", "wait-detached --timeout=-1s",
 	"cleanup --kubeconfig=$CLEAR", "cleanup", "copy-to $EMPTY", "copy-to $EMPTY/absent", "copy-to",
+	"du $NODE shop/absent", "du a b", "history $NODE", "history $NODE --state-dir=$EMPTY", "history a b", "explain $NODE last",
 }
 
 func TestExitCodes(t *testing.T) {

@@ -14,11 +14,12 @@ import (
 	"github.com/plimsoll-io/plimsoll/eviction"
 )
 
-// The values of enumerations, such as causes and decisions, are constants that TestGoAPI holds.
+// The values of enumerations, such as causes and decisions, are held by TestEnumeratedValues.
 func TestJSONFields(t *testing.T) {
 	var today []string
 	for _, root := range []reflect.Type{
 		reflect.TypeFor[api.Report](), reflect.TypeFor[api.Cluster](), reflect.TypeFor[api.Comparison](),
+		reflect.TypeFor[api.Contents](), reflect.TypeFor[api.History](),
 		reflect.TypeFor[eviction.Facts](), reflect.TypeFor[eviction.Plan](),
 	} {
 		today = append(today, describeJSON(root.Name(), root, nil)...)

@@ -59,9 +59,12 @@ var noteSources = sync.OnceValue(func() error {
 })
 
 var buildProgram = sync.OnceValue(func() error {
-	_, err := goTool("build", "-buildvcs=false", "-ldflags=-s -w", "-o", programDir, "./cmd/plimsoll")
+	_, err := goTool("build", "-buildvcs=false", "-ldflags=-s -w", "-o", programDir, "./cmd/plimsoll", "./cmd/kubectl-plimsoll")
 	return err
 })
+
+// pluginProgram, as the first argument of a command, calls the plugin instead.
+const pluginProgram = "kubectl-plimsoll"
 
 // command returns a call of today's program. Arguments before the first that has no "=" are its
 // environment, as in a shell. It inherits none, and so finds no cluster or cloud by accident.
@@ -72,7 +75,11 @@ func command(ctx context.Context, t *testing.T, args ...string) *exec.Cmd {
 	for len(args) > 0 && strings.Contains(args[0], "=") {
 		env, args = append(env, args[0]), args[1:]
 	}
-	cmd := exec.CommandContext(ctx, filepath.Join(programDir, "plimsoll"), args...)
+	program := "plimsoll"
+	if len(args) > 0 && args[0] == pluginProgram {
+		program, args = pluginProgram, args[1:]
+	}
+	cmd := exec.CommandContext(ctx, filepath.Join(programDir, program), args...)
 	cmd.Env = env
 	return cmd
 }

@@ -13,7 +13,7 @@ import (
 // A release's folder "stored" holds what its agent and observer really wrote: see package record.
 
 func TestEveryStoredFileHasATest(t *testing.T) {
-	tested := regexp.MustCompile(`^(volumes|evictions|decisions/.*)\.json$`)
+	tested := regexp.MustCompile(`^(volumes|claims|evictions|decisions/.*)\.json$`)
 	forEachRelease(t, func(t *testing.T, dir string) {
 		for _, name := range filesIn(t, dir+"/stored/run") {
 			if !tested.MatchString(name) {

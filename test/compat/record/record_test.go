@@ -48,7 +48,23 @@ func TestRecordWhatIsStored(t *testing.T) {
 	}
 	save(t, filepath.Join(dir, "stored/reported-volumes.json"), volumes)
 	save(t, filepath.Join(dir, "stored/pods.json"), web)
+	keepHistory(t, l, dir)
 	save(t, filepath.Join(dir, "stored/node.json"), markNode(l))
+}
+
+// keepHistory copies the history's file, which is mostly zeros and so is compressed, and saves each incident as the release reads it.
+func keepHistory(t *testing.T, l *lab.Lab, dir string) {
+	l.Sh(`cp /var/lib/plimsoll/history /run/history; gzip -9 </run/history >"$1"`, filepath.Join(dir, "stored/history.gz"))
+	// With no agent to ask, the command reads the copy.
+	read := func(args ...string) []byte {
+		return []byte(l.Run(append([]string{lab.Binary(), "history", "--run-dir=/absent", "--state-dir=/run", "-o", "json"}, args...)...))
+	}
+	var history api.History
+	must(t, json.Unmarshal(read(), &history))
+	for i := range history.Incidents {
+		must(t, json.Unmarshal(read(history.Incidents[i].ID), &history.Incidents[i]))
+	}
+	save(t, filepath.Join(dir, "stored/reported-incidents.json"), history.Incidents)
 }
 
 // jamVolumes leaves a volume of each kind in use, and one stuck in each phase of a release.
@@ -56,7 +72,7 @@ func jamVolumes(l *lab.Lab) {
 	driver := l.Driver()
 	l.Bind("local", "local", corev1.PersistentVolumeSpec{
 		Capacity:               corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Mi")},
-		PersistentVolumeSource: corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: l.Sh("mkdir /run/local && echo /run/local")}},
+		PersistentVolumeSource: corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: l.Sh("mkdir /var/log/local && echo /var/log/local")}},
 		NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
 			MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpExists}},
 		}}}},
@@ -179,7 +195,7 @@ func copyFiles(t *testing.T, from, to string) {
 	}))
 }
 
-func save[T []api.Volume | []corev1.Pod | corev1.Node](t *testing.T, path string, value T) {
+func save[T []api.Volume | []api.Incident | []corev1.Pod | corev1.Node](t *testing.T, path string, value T) {
 	content, err := json.MarshalIndent(value, "", " ")
 	must(t, errors.Join(err, os.WriteFile(path, append(content, '\n'), 0o644)))
 }
