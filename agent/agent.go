@@ -112,7 +112,7 @@ func start(ctx context.Context, c Config, may access) (*agent, error) {
 	}
 	a.ledger = ledger.New(ledger.Options{Host: c.host(), Log: c.Log, Client: client, Store: saved, HostWalk: c.HostWalk})
 	a.pods = podusage.New(podusage.Options{Host: c.host(), Log: c.Log, Cgroups: cgroups, Walk: c.Usage == UsageWalk, Changed: a.ledger.Changed})
-	a.volumes = volumes.New(volumes.Options{Host: c.host(), Log: c.Log, StuckAfter: c.StuckAfter, Store: saved, Client: client, Emit: emit})
+	a.volumes = volumes.New(volumes.Options{Host: c.host(), Log: c.Log, StuckAfter: c.Rules.StuckAfter, Store: saved, Client: client, Emit: emit})
 	a.limits = limits.New(emit)
 	a.claims = claims.New(client, emit)
 	var capper evictor.Capper

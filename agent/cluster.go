@@ -8,90 +8,51 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
-	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/agent/internal/publish/conditions"
 	"github.com/plimsoll-io/plimsoll/agent/internal/publish/metrics"
 	"github.com/plimsoll-io/plimsoll/agent/internal/publish/server"
 	"github.com/plimsoll-io/plimsoll/agent/internal/removal/awshook"
-	"github.com/plimsoll-io/plimsoll/agent/internal/removal/blockers"
 	"github.com/plimsoll-io/plimsoll/agent/internal/removal/detach"
-	"github.com/plimsoll-io/plimsoll/agent/internal/removal/leases"
 	"github.com/plimsoll-io/plimsoll/agent/internal/removal/observer"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kube"
-	"github.com/plimsoll-io/plimsoll/internal/apiclient"
 )
 
-type (
-	// BlockerRules say what keeps a node from being removed.
-	BlockerRules = blockers.Rules
-	// LeasePolicy says when a lease has expired, and how many expired leases point to a common cause.
-	LeasePolicy = leases.Policy
-	// LifecycleSettings are those of the EC2 Auto Scaling lifecycle hook.
-	LifecycleSettings = awshook.Settings
-)
-
-// The values of BlockerRules.Autoscaler.
-const (
-	ClusterAutoscaler = blockers.ClusterAutoscaler
-	Karpenter         = blockers.Karpenter
-)
-
-// ClusterConfig holds the settings that Observe and ReadCluster need besides a Config. Start from
-// DefaultClusterConfig.
-type ClusterConfig struct {
-	Leases LeasePolicy
+// ObserverConfig holds the settings that Observe needs besides a Config. Start from DefaultObserverConfig.
+type ObserverConfig struct {
 	// ProtectLabel and ProtectAnnotation are each empty, or a "key=value" to put on protected nodes.
 	ProtectLabel, ProtectAnnotation string
-	Lifecycle                       LifecycleSettings
+	Lifecycle                       awshook.Settings
 }
 
-// DefaultClusterConfig returns the defaults, with which the observer puts nothing on any node.
-func DefaultClusterConfig() ClusterConfig {
-	return ClusterConfig{Leases: leases.DefaultPolicy(), Lifecycle: awshook.DefaultSettings()}
+// DefaultObserverConfig returns the defaults, with which the observer puts nothing on any node.
+func DefaultObserverConfig() ObserverConfig {
+	return ObserverConfig{Lifecycle: awshook.DefaultSettings()}
 }
 
 // Validate names each setting that cannot work.
-func (cc ClusterConfig) Validate() error {
-	_, err := observer.ParseProtection(cc.ProtectLabel, cc.ProtectAnnotation)
-	return errors.Join(cc.Leases.Validate(), err, cc.Lifecycle.Validate())
-}
-
-func connectObserver(c Config, cc ClusterConfig) (*apiclient.Client, observer.Settings, error) {
-	settings := observer.Settings{Blockers: c.Blockers, Leases: cc.Leases, StuckAfter: c.StuckAfter}
-	if err := errors.Join(c.Validate(), cc.Validate()); err != nil {
-		return nil, settings, err
-	}
-	client, err := kube.Connect(c.Kubeconfig)
-	return client, settings, err
-}
-
-// ReadCluster returns the cluster's view, once. It writes nothing.
-func ReadCluster(ctx context.Context, c Config, cc ClusterConfig) (*api.Cluster, error) {
-	client, settings, err := connectObserver(c, cc)
-	if err != nil {
-		return nil, err
-	}
-	return observer.Look(ctx, client, settings)
+func (oc ObserverConfig) Validate() error {
+	_, err := observer.ParseProtection(oc.ProtectLabel, oc.ProtectAnnotation)
+	return errors.Join(err, oc.Lifecycle.Validate())
 }
 
 // Observe serves the cluster's view as metrics until ctx ends, and keeps the protection marks and the
 // lifecycle hook if they are asked for.
-func Observe(ctx context.Context, c Config, cc ClusterConfig) error {
-	client, settings, err := connectObserver(c, cc)
+func Observe(ctx context.Context, c Config, oc ObserverConfig) error {
+	client, err := kube.Connect(c.Kubeconfig)
 	if err != nil {
 		return err
 	}
-	protection, err := observer.ParseProtection(cc.ProtectLabel, cc.ProtectAnnotation)
+	protection, err := observer.ParseProtection(oc.ProtectLabel, oc.ProtectAnnotation)
 	if err != nil {
 		return err
 	}
 	workers := newWorkers(ctx, c.Log)
 	defer workers.stop()
 
-	o, nodes := observer.New(client, settings, c.Log), client.Nodes
+	o, nodes := observer.New(client, observer.Settings(c.Rules), c.Log), client.Nodes
 	var hookCounts func() awshook.Counts
-	if cc.Lifecycle.Hook != "" {
-		hook, err := awshook.New(ctx, cc.Lifecycle, nodes, func() awshook.Cluster { return o.View() }, c.Log)
+	if oc.Lifecycle.Hook != "" {
+		hook, err := awshook.New(ctx, oc.Lifecycle, nodes, func() awshook.Cluster { return o.View() }, c.Log)
 		if err != nil {
 			return err
 		}

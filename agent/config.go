@@ -10,7 +10,6 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/agent/cluster"
-	"github.com/plimsoll-io/plimsoll/agent/internal/removal/blockers"
 	"github.com/plimsoll-io/plimsoll/eviction"
 	"github.com/plimsoll-io/plimsoll/stats"
 )
@@ -31,8 +30,8 @@ type Config struct {
 	Usage    UsageMode
 	HostWalk bool
 
-	StuckAfter time.Duration
-	Blockers   BlockerRules
+	// Rules say when a volume is stuck, and what keeps a node from being removed.
+	Rules cluster.Settings
 
 	Eviction                          api.EvictionMode
 	EvictionHard                      eviction.Thresholds
@@ -86,12 +85,11 @@ func DefaultConfig() Config {
 		ExcludeFSTypes:     regexp.MustCompile(defaultExcludeFSTypes),
 		Usage:              UsageAuto,
 		HostWalk:           true,
-		StuckAfter:         cluster.DefaultSettings().StuckAfter,
+		Rules:              cluster.DefaultSettings(),
 		Eviction:           api.EvictionObserve,
 		EvictionHorizon:    5 * time.Minute,
 		EvictionMaxGrace:   5 * time.Second,
 		EvictionLimit:      10,
-		Blockers:           blockers.DefaultRules(),
 		WriteConditions:    true,
 		Log:                slog.New(slog.DiscardHandler),
 	}
@@ -106,14 +104,12 @@ func (c Config) Validate() error {
 		return fmt.Errorf("--remote-interval is %v, but must be positive, or 0 for never", c.RemoteInterval)
 	case c.Usage != UsageAuto && c.Usage != UsageWalk:
 		return fmt.Errorf("--usage is %q, but must be auto or walk", c.Usage)
-	case c.StuckAfter <= 0:
-		return fmt.Errorf("--stuck-after is %v, but must be positive", c.StuckAfter)
 	case c.RunDir == "":
 		return errors.New("--run-dir is empty, but must name a folder")
 	case c.KubeletRoot != "" && c.KubeletRoot[0] != '/':
 		return fmt.Errorf("--kubelet-root is %q, but must be an absolute path on the host", c.KubeletRoot)
 	}
-	if err := c.Blockers.Validate(); err != nil {
+	if err := c.Rules.Validate(); err != nil {
 		return err
 	}
 	info, err := os.Stat(c.HostRoot)

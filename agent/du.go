@@ -30,7 +30,7 @@ func Du(ctx context.Context, c Config, name string, progress func(api.Contents))
 		name = absolute(name)
 	}
 	contents, err := duByAgent(ctx, c, name, progress)
-	if errors.Is(err, api.ErrNoAgent) || errors.Is(err, errors.ErrUnsupported) {
+	if errors.Is(err, api.ErrNoAgent) {
 		contents, err = duInProcess(ctx, c, name, progress)
 	}
 	if err != nil || slices.ContainsFunc(contents.Trees, func(t api.Tree) bool { return t.Problem == "" }) {

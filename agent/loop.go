@@ -42,7 +42,7 @@ func (a *agent) tick() (source.Facts, *api.Report) {
 	report.Volumes = a.claims.Update(node, report)
 	report.Disks = a.ledger.Update(node, report.Volumes)
 	report.Eviction = a.evictor.Update(node, report)
-	report.Blockers, report.Utilization = a.blockers.Update(a.config.Blockers, node.Cluster, report.Volumes, node.Now)
+	report.Blockers, report.Utilization = a.blockers.Update(a.config.Rules.Blockers, node.Cluster, report.Volumes, node.Now)
 
 	// 3. Tell the sampler what to probe next. A probe could make an unmount fail, so it has to avoid the
 	// volumes that step 2 has just found to be on their way out.

@@ -85,7 +85,7 @@ func knownVolumes(ctx context.Context, c Config, node source.Facts) (_ []api.Vol
 	ctx, cancel := context.WithTimeout(ctx, whyTimeout)
 	defer cancel()
 	watcher := kube.NewWatcher(client, c.NodeName)
-	tracker := volumes.New(volumes.Options{Host: c.host(), Log: c.Log, StuckAfter: c.StuckAfter, Client: client, Emit: func(kube.Event) {}})
+	tracker := volumes.New(volumes.Options{Host: c.host(), Log: c.Log, StuckAfter: c.Rules.StuckAfter, Client: client, Emit: func(kube.Event) {}})
 	workers := newWorkers(ctx, c.Log)
 	defer workers.stop()
 	workers.start("API server", watcher.Run)

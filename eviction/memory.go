@@ -60,9 +60,6 @@ func (m *Memory) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, &m.state)
 }
 
-// Evicting reports whether a victim's space is still awaited.
-func (m Memory) Evicting() bool { return m.state.Awaited != nil }
-
 // NeedsPods reports whether the next Facts must have the pods even if no disk is Near.
 func (m Memory) NeedsPods() bool {
 	for _, disk := range m.state.Disks {
@@ -70,7 +67,7 @@ func (m Memory) NeedsPods() bool {
 			return true
 		}
 	}
-	return m.Evicting()
+	return m.state.Awaited != nil
 }
 
 // Evicted returns the memory after the first victim of a plan, which f gave, is asked to go. A plan

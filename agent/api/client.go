@@ -77,7 +77,7 @@ func (c *Client) open(ctx context.Context, route string) (io.ReadCloser, error) 
 	}
 	defer response.Body.Close()
 	if response.StatusCode == http.StatusNotFound {
-		return nil, fmt.Errorf("the agent is older than this program: %w", errors.ErrUnsupported)
+		return nil, errors.New("the agent is too old to answer this: upgrade it")
 	}
 	reason, _ := io.ReadAll(io.LimitReader(response.Body, 512))
 	return nil, fmt.Errorf("the agent says: %s", strings.TrimSpace(string(reason)))

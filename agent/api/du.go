@@ -63,7 +63,7 @@ type Entry struct {
 }
 
 // Du has the agent walk a pod or a claim as "namespace/name", a PersistentVolume, or an absolute path. It calls progress
-// a few times a second meanwhile. If the agent is too old to walk, the error wraps errors.ErrUnsupported.
+// a few times a second meanwhile.
 func (c *Client) Du(ctx context.Context, name string, progress func(Contents)) (Contents, error) {
 	body, err := c.open(ctx, "/v1/du?name="+url.QueryEscape(name))
 	if err != nil {

@@ -8,23 +8,15 @@ import (
 	"fmt"
 	"time"
 
-	"k8s.io/client-go/rest"
-
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/agent/internal/removal/blockers"
 	"github.com/plimsoll-io/plimsoll/agent/internal/removal/leases"
 	"github.com/plimsoll-io/plimsoll/agent/internal/removal/observer"
+	"github.com/plimsoll-io/plimsoll/agent/internal/source/kube"
 	"github.com/plimsoll-io/plimsoll/internal/apiclient"
 )
 
-type (
-	// BlockerRules say what keeps a node from being removed.
-	BlockerRules = blockers.Rules
-	// LeasePolicy says when a lease has expired, and how many expired leases point to a common cause.
-	LeasePolicy = leases.Policy
-)
-
-// The values of BlockerRules.Autoscaler.
+// The values of Settings.Blockers.Autoscaler.
 const (
 	ClusterAutoscaler = blockers.ClusterAutoscaler
 	Karpenter         = blockers.Karpenter
@@ -32,8 +24,8 @@ const (
 
 // Settings are the rules by which the view is judged. Start from DefaultSettings.
 type Settings struct {
-	Blockers BlockerRules
-	Leases   LeasePolicy
+	Blockers blockers.Rules
+	Leases   leases.Policy
 	// StuckAfter is how long a volume's release may take.
 	StuckAfter time.Duration
 }
@@ -51,14 +43,10 @@ func (s Settings) Validate() error {
 	return errors.Join(s.Blockers.Validate(), s.Leases.Validate())
 }
 
+// Connect finds the cluster as kubectl would. It sends no request.
+func Connect(kubeconfig string) (*apiclient.Client, error) { return kube.Connect(kubeconfig) }
+
 // Read returns the cluster's view, once. It writes nothing.
-func Read(ctx context.Context, config *rest.Config, s Settings) (*api.Cluster, error) {
-	if err := s.Validate(); err != nil {
-		return nil, err
-	}
-	client, err := apiclient.New(*config)
-	if err != nil {
-		return nil, err
-	}
-	return observer.Look(ctx, client, observer.Settings{Blockers: s.Blockers, Leases: s.Leases, StuckAfter: s.StuckAfter})
+func Read(ctx context.Context, client *apiclient.Client, s Settings) (*api.Cluster, error) {
+	return observer.Look(ctx, client, observer.Settings(s))
 }

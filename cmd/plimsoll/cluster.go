@@ -6,6 +6,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/cmd/internal/cli"
 
 	"github.com/plimsoll-io/plimsoll/agent"
+	"github.com/plimsoll-io/plimsoll/agent/cluster"
 	"github.com/plimsoll-io/plimsoll/cmd/internal/render"
 )
 
@@ -19,7 +20,11 @@ func newNodesCommand(o *options) *cobra.Command {
 		Args:    cobra.NoArgs,
 		PreRunE: o.prepare,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			view, err := agent.ReadCluster(cmd.Context(), o.config, o.cluster)
+			client, err := cluster.Connect(o.config.Kubeconfig)
+			if err != nil {
+				return err
+			}
+			view, err := cluster.Read(cmd.Context(), client, o.config.Rules)
 			if err != nil {
 				return err
 			}
@@ -27,7 +32,7 @@ func newNodesCommand(o *options) *cobra.Command {
 		},
 	}
 	cli.AddOutputFlag(cmd.Flags(), &o.output)
-	cli.AddClusterFlags(cmd.Flags(), &o.rules)
+	cli.AddClusterFlags(cmd.Flags(), &o.config.Rules)
 	return cmd
 }
 
@@ -43,15 +48,15 @@ func newObserverCommand(o *options) *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			flush := o.startLog(cmd.ErrOrStderr())
 			defer flush()
-			return agent.Observe(cmd.Context(), o.config, o.cluster)
+			return agent.Observe(cmd.Context(), o.config, o.observer)
 		},
 	}
 	flags := cmd.Flags()
-	cli.AddClusterFlags(flags, &o.rules)
+	cli.AddClusterFlags(flags, &o.config.Rules)
 	o.addServerFlags(flags)
-	flags.StringVar(&o.cluster.ProtectLabel, "protect-label", "", "a `KEY=VALUE` label to keep on protected nodes")
-	flags.StringVar(&o.cluster.ProtectAnnotation, "protect-annotation", "", "a `KEY=VALUE` annotation to keep on protected nodes")
-	hook := &o.cluster.Lifecycle
+	flags.StringVar(&o.observer.ProtectLabel, "protect-label", "", "a `KEY=VALUE` label to keep on protected nodes")
+	flags.StringVar(&o.observer.ProtectAnnotation, "protect-annotation", "", "a `KEY=VALUE` annotation to keep on protected nodes")
+	hook := &o.observer.Lifecycle
 	flags.StringVar(&hook.Hook, "lifecycle-hook", "", "the `name` of an EC2 Auto Scaling termination hook to serve")
 	flags.DurationVar(&hook.Interval, "lifecycle-interval", hook.Interval, "the time between asking which instances wait, and between heartbeats")
 	flags.DurationVar(&hook.Deadline, "lifecycle-deadline", hook.Deadline, "how long the hook holds an instance at most")

@@ -35,7 +35,7 @@ func (o *options) addMeasureFlags(flags *pflag.FlagSet) {
 	flags.Var(cli.NewPattern(&c.ExcludeFSTypes), "exclude-fstypes", "leave out the filesystem types that match")
 	flags.Var(cli.NewChoice(&c.Usage, agent.UsageAuto, agent.UsageWalk), "usage", "how pods are measured: by following changes where the kernel can, or by walks")
 	flags.BoolVar(&c.HostWalk, "host-walk", c.HostWalk, "read the host's own folders, so that the ledger can name them")
-	cli.AddBlockerFlags(flags, &o.rules)
+	cli.AddBlockerFlags(flags, &o.config.Rules)
 	flags.Var(cli.NewParsed("thresholds", &c.EvictionHard, eviction.ParseThresholds), "eviction-hard", "the eviction line, as in nodefs.available<10%,nodefs.inodesFree<5% (default: the kubelet's)")
 	flags.Var(cli.NewParsed("amount", &c.EvictionMargin, eviction.ParseAmount), "eviction-margin", "how far above a hard line a disk that fills fast may be acted on")
 	flags.DurationVar(&c.EvictionHorizon, "eviction-horizon", c.EvictionHorizon, "how long the disk must stay clear of the line after a plan")

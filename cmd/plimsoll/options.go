@@ -13,7 +13,6 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/plimsoll-io/plimsoll/agent"
-	"github.com/plimsoll-io/plimsoll/agent/cluster"
 	"github.com/plimsoll-io/plimsoll/internal/linux"
 	"github.com/plimsoll-io/plimsoll/internal/logging"
 	"github.com/plimsoll-io/plimsoll/internal/text"
@@ -21,10 +20,8 @@ import (
 
 // options has the values of the flags that several commands share.
 type options struct {
-	config  agent.Config
-	cluster agent.ClusterConfig
-	// rules has the flags that the plugin has too. prepare copies them into config and cluster.
-	rules cluster.Settings
+	config   agent.Config
+	observer agent.ObserverConfig
 	// nodeFlag is --node-name as it was typed.
 	nodeFlag string
 	// output is the format of a command's result, and logFormat that of the agent's or the observer's log.
@@ -32,7 +29,7 @@ type options struct {
 }
 
 func newOptions() *options {
-	o := &options{config: agent.DefaultConfig(), cluster: agent.DefaultClusterConfig(), rules: cluster.DefaultSettings(), output: cli.Text, logFormat: cli.Text}
+	o := &options{config: agent.DefaultConfig(), observer: agent.DefaultObserverConfig(), output: cli.Text, logFormat: cli.Text}
 	o.config.Version = cli.Version(version)
 	o.config.ProbeHelper = []string{linux.OwnProgram, probeHelperCommand}
 	return o
@@ -50,8 +47,7 @@ func (o *options) prepare(*cobra.Command, []string) error {
 	klog.SetSlogLogger(o.config.Log)
 	hostname, _ := os.Hostname()
 	o.config.NodeName = cmp.Or(o.namedNode(), strings.ToLower(hostname))
-	o.config.Blockers, o.config.StuckAfter, o.cluster.Leases = o.rules.Blockers, o.rules.StuckAfter, o.rules.Leases
-	if err := cmp.Or(o.cluster.Validate(), o.config.Validate()); err != nil {
+	if err := cmp.Or(o.observer.Validate(), o.config.Validate()); err != nil {
 		return cli.UsageError(err)
 	}
 	return nil

@@ -87,18 +87,9 @@ tests:
           - exp_labels: {severity: warning, node: n2}
             exp_annotations: {summary: "A disk of n2 is near its eviction line, or will reach it within minutes.", description: "/data is 88% full, and reaches its eviction line in 1m 30s. Its largest owner is pod a/hog, with 2GiB. For every owner: kubectl plimsoll du node/n2 ; for what has happened: kubectl plimsoll history n2 DiskPressure", runbook_url: "docs/alerts.md#plimsolldiskfilling"}
 
-  - name: each kind of limit
+  - name: a pod that the agent says is near a limit
     interval: 1m
     input_series:
-      - {series: 'plimsoll_pod_ephemeral_limit_used_bytes{namespace="a", pod="whole"}', values: 90 90}
-      - {series: 'plimsoll_pod_ephemeral_limit_bytes{namespace="a", pod="whole"}', values: 100 100}
-      - {series: 'plimsoll_pod_ephemeral_limit_used_bytes{namespace="a", pod="container"}', values: 95 95}
-      - {series: 'plimsoll_pod_ephemeral_limit_bytes{namespace="a", pod="container"}', values: 500 500}
-      - {series: 'plimsoll_container_ephemeral_used_bytes{namespace="a", pod="container", container="c"}', values: 95 95}
-      - {series: 'plimsoll_container_ephemeral_limit_bytes{namespace="a", pod="container", container="c"}', values: 100 100}
-      - {series: 'plimsoll_pod_ephemeral_part_used_bytes{namespace="a", pod="dir", kind="EmptyDir", name="d"}', values: 99 99}
-      - {series: 'plimsoll_pod_ephemeral_part_limit_bytes{namespace="a", pod="dir", kind="EmptyDir", name="d"}', values: 100 100}
-      - {series: 'plimsoll_pod_ephemeral_used_bytes{namespace="a", pod="roomy"}', values: 300 300}
       - {series: 'plimsoll_pod_ephemeral_limit_used_bytes{namespace="a", pod="roomy"}', values: 80 80}
       - {series: 'plimsoll_pod_ephemeral_limit_bytes{namespace="a", pod="roomy"}', values: 100 100}
       - {series: 'plimsoll_pod_ephemeral_limit_used_bytes{namespace="a", pod="unlimited"}', values: 999 999}
@@ -107,14 +98,8 @@ tests:
       - eval_time: 1m
         alertname: PlimsollPodNearLimit
         exp_alerts:
-          - exp_labels: {severity: warning, namespace: a, pod: whole}
-            exp_annotations: {summary: "a/whole has used 90% of a storage limit, and is near it or will soon reach it.", description: "For its largest files: kubectl plimsoll du pod/whole -n a", runbook_url: "docs/alerts.md#plimsollpodnearlimit"}
-          - exp_labels: {severity: warning, namespace: a, pod: container}
-            exp_annotations: {summary: "a/container has used 95% of a storage limit, and is near it or will soon reach it.", description: "For its largest files: kubectl plimsoll du pod/container -n a", runbook_url: "docs/alerts.md#plimsollpodnearlimit"}
           - exp_labels: {severity: warning, namespace: a, pod: growing}
             exp_annotations: {summary: "a/growing has used 30% of a storage limit, and is near it or will soon reach it.", description: "For its largest files: kubectl plimsoll du pod/growing -n a", runbook_url: "docs/alerts.md#plimsollpodnearlimit"}
-          - exp_labels: {severity: warning, namespace: a, pod: dir}
-            exp_annotations: {summary: "a/dir has used 99% of a storage limit, and is near it or will soon reach it.", description: "For its largest files: kubectl plimsoll du pod/dir -n a", runbook_url: "docs/alerts.md#plimsollpodnearlimit"}
 
   - name: futile and blocked eviction
     interval: 1m

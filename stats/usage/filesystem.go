@@ -148,17 +148,14 @@ func (fs *filesystem) run() {
 
 // awaitPass returns when the next pass is due or has been asked for.
 func (fs *filesystem) awaitPass() {
-	switch {
-	case !fs.tracker.options.OnDemand:
-		fs.passSoon.Sleep(fs.ctx, beat.Next(passEvery))
-	case !fs.settled:
+	if !fs.settled {
 		fs.passSoon.Sleep(fs.ctx, passEvery)
-	default:
-		fs.restEnd.Store(new(time.Now().Add(restFor)))
-		fs.passSoon.Sleep(fs.ctx, restFor)
-		fs.restEnd.Store(new(time.Now()))
-		fs.balance.restedUntil(time.Now().Add(-beat.Period))
+		return
 	}
+	fs.restEnd.Store(new(time.Now().Add(restFor)))
+	fs.passSoon.Sleep(fs.ctx, restFor)
+	fs.restEnd.Store(new(time.Now()))
+	fs.balance.restedUntil(time.Now().Add(-beat.Period))
 }
 
 // pass applies what has changed since the last pass, with a search of the open files that is at least so wide. It returns the

@@ -1,6 +1,7 @@
 package usage
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -12,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/plimsoll-io/plimsoll/internal/beat"
 	"github.com/plimsoll-io/plimsoll/internal/harness/testenv"
 	"github.com/plimsoll-io/plimsoll/stats"
 )
@@ -24,6 +26,8 @@ type fixture struct {
 	*Tracker
 	disk  testenv.Disk
 	roots []string
+	// unread leaves the tracker at rest. Otherwise a reader has it catch up four times a second, as an alert agent would.
+	unread bool
 }
 
 // newFixture makes the trees. The test must be in its own mount namespace, and calls track next.
@@ -50,9 +54,28 @@ func (f *fixture) trackRoots(options Options, limits limits, roots ...Root) {
 		}
 		return nil
 	})
-	f.Tracker = start(f.Context(), options, limits)
+	f.start(options, limits)
 	f.setRoots(roots)
 	f.settle()
+}
+
+// start starts the tracker, with no tree yet.
+func (f *fixture) start(options Options, limits limits) {
+	if options.Owner == nil {
+		options.Owner = func(int) (string, bool) { return "", true }
+	}
+	if options.Changed == nil {
+		options.Changed = func(stats.Device, string, []string) {}
+	}
+	tracker := start(f.Context(), options, limits)
+	f.Tracker = tracker
+	if !f.unread {
+		go beat.Every(f.Context(), passEvery, func() {
+			ctx, cancel := context.WithTimeout(f.Context(), passEvery)
+			defer cancel()
+			tracker.CatchUp(ctx)
+		})
+	}
 }
 
 // remount tells the tracker of the present mount table.

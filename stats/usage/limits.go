@@ -8,7 +8,7 @@ import (
 
 const (
 	passEvery = 250 * time.Millisecond // how often a filesystem's changes are applied
-	restFor   = 5 * time.Second        // the same with Options.OnDemand, while nobody asks and little changes
+	restFor   = 5 * time.Second        // the same while nobody asks and little changes
 	passWait  = 100 * time.Millisecond // how long a pass waits for its jobs before it goes on without them
 	slowAfter = 2 * time.Second        // the age of a timestamp, or of a job, that makes a tree Slow
 	hungAfter = 5 * time.Second        // the time in one system call that makes a tree Hung

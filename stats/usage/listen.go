@@ -73,7 +73,7 @@ func (l *listener) run() {
 		events, overflowedAt := l.drain(), l.overflowedAt
 		waiting := l.pending.events
 		l.mu.Unlock()
-		if waiting >= manyEvents && l.fs.tracker.options.OnDemand && !l.fs.passed.Reached(time.Now().Add(-passEvery)) {
+		if waiting >= manyEvents && !l.fs.passed.Reached(time.Now().Add(-passEvery)) {
 			l.fs.passSoon.Ring()
 		}
 		now := time.Now()

@@ -30,7 +30,7 @@ func (f *fixture) trackOverlay(limits limits, merged string, hidden bool) {
 	if hidden {
 		table = stats.NewTable(table.Mounts[:len(table.Mounts)-1], table.Time)
 	}
-	f.Tracker = start(f.Context(), Options{}, limits)
+	f.start(Options{}, limits)
 	f.Set(table, []Root{{Path: f.roots[0], Overlay: overlay.Device}, {Path: f.roots[1]}})
 	f.settle()
 }

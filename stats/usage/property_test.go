@@ -240,14 +240,15 @@ func TestAnOverflowCostsTheNeighboursNoFullRead(t *testing.T) {
 	}
 }
 
-func TestOnDemandCatchUpShowsEveryChange(t *testing.T) {
+func TestCatchUpShowsEveryChangeAtRest(t *testing.T) {
 	f := isolated(t)
 	if f == nil {
 		return
 	}
 	root := f.roots[0]
 	log := f.open(filepath.Join(root, "log"))
-	f.track(Options{OnDemand: true}, withoutAudit())
+	f.unread = true
+	f.track(Options{}, withoutAudit())
 	time.Sleep(openfiles.BusyFor)
 	for name, change := range map[string]func(){
 		"a new file":                func() { f.write(root, "new", 4096) },

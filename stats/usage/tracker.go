@@ -19,13 +19,10 @@ type Options struct {
 	Host stats.Host
 	// Walk turns fanotify off, and measures with cAdvisor's walker wherever that is safe.
 	Walk bool
-	// OnDemand saves CPU where the caller uses CatchUp. While a filesystem has few changes and all of them add up, they are
-	// applied only then, and every five seconds.
-	OnDemand bool
 	// Owner names whom a process belongs to, and reports false if the process is gone. It must be
-	// quick, and safe to call from several goroutines. If it is nil, every owner is "".
+	// quick, and safe to call from several goroutines.
 	Owner func(pid int) (string, bool)
-	// Changed, if set, is told of the names that may have changed in each folder outside the trees. The folder's path
+	// Changed is told of the names that may have changed in each folder outside the trees. The folder's path
 	// starts at the root of its filesystem. It must not block.
 	Changed func(device stats.Device, folder string, names []string)
 }
@@ -39,7 +36,8 @@ type Root struct {
 	Except string
 }
 
-// Tracker measures trees. Its methods do no I/O themselves, and may be called from any goroutine.
+// Tracker measures trees. While a filesystem has few changes and all of them add up, it applies them only when CatchUp
+// asks, and every five seconds. Its methods do no I/O themselves, and may be called from any goroutine.
 type Tracker struct {
 	options    Options
 	limits     limits
@@ -62,12 +60,6 @@ func Start(ctx context.Context, options Options) *Tracker {
 }
 
 func start(ctx context.Context, options Options, limits limits) *Tracker {
-	if options.Owner == nil {
-		options.Owner = func(int) (string, bool) { return "", true }
-	}
-	if options.Changed == nil {
-		options.Changed = func(stats.Device, string, []string) {}
-	}
 	return &Tracker{options: options, limits: limits, ctx: ctx, filesystems: map[stats.Device]*filesystem{}}
 }
 

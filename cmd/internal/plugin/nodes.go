@@ -68,7 +68,7 @@ func (p *plugin) showNodes(cmd *cobra.Command, _ []string) error {
 	var nodes []fleet.Node
 	reading, ctx := errgroup.WithContext(cmd.Context())
 	reading.Go(func() (err error) {
-		view, err = cluster.Read(ctx, p.config, p.rules)
+		view, err = cluster.Read(ctx, p.client, p.rules)
 		return err
 	})
 	reading.Go(func() (err error) {

@@ -89,16 +89,8 @@ groups:
             {{ end }}For every owner: kubectl plimsoll du node/{{ $labels.node }} ;
             for what has happened: kubectl plimsoll history {{ $labels.node }} DiskPressure
           runbook_url: docs/alerts.md#plimsolldiskfilling
-      # The ratios stand in for an agent that is too old to forecast.
       - alert: PlimsollPodNearLimit
-        expr: |
-          max by (namespace, pod) (plimsoll_pod_ephemeral_limit_warning_ratio)
-          or
-          max by (namespace, pod) (
-              plimsoll_pod_ephemeral_limit_used_bytes / (plimsoll_pod_ephemeral_limit_bytes > 0)
-            or plimsoll_container_ephemeral_used_bytes / (plimsoll_container_ephemeral_limit_bytes > 0)
-            or plimsoll_pod_ephemeral_part_used_bytes{kind="EmptyDir"} / (plimsoll_pod_ephemeral_part_limit_bytes > 0)
-          ) > 0.85
+        expr: max by (namespace, pod) (plimsoll_pod_ephemeral_limit_warning_ratio)
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.pod }} has used {{ $value | humanizePercentage }} of a storage limit, and is near it or will soon reach it."

@@ -50,7 +50,7 @@ func newNode(t *testing.T) *node {
 	n := &node{T: t, disk: testenv.NewDisk(t, testenv.DiskOptions{})}
 	n.facts.Cluster = &kube.View{}
 	n.facts.Kubelet.Layout = kubelet.Layout{Root: n.mkdir("kubelet"), PodLogs: n.mkdir("log/pods"), Containers: n.mkdir("runtime")}
-	n.tracker = New(Options{Log: slog.New(slog.DiscardHandler), Cgroups: &kubelet.Cgroups{}})
+	n.tracker = New(Options{Log: slog.New(slog.DiscardHandler), Cgroups: &kubelet.Cgroups{}, Changed: func(stats.Device, string, []string) {}})
 	n.tracker.podOf = func(pid int) (string, bool) {
 		uid, _ := n.owners.Load(pid)
 		_, err := os.Stat("/proc/" + strconv.Itoa(pid))

@@ -89,7 +89,7 @@ func New(options Options) *Tracker {
 
 // Run searches for pods' folders and measures them until ctx ends.
 func (t *Tracker) Run(ctx context.Context) {
-	trees := usage.Start(ctx, usage.Options{Host: t.options.Host, Walk: t.options.Walk, OnDemand: true, Owner: t.podOf, Changed: t.options.Changed})
+	trees := usage.Start(ctx, usage.Options{Host: t.options.Host, Walk: t.options.Walk, Owner: t.podOf, Changed: t.options.Changed})
 	finder := finder{
 		host: t.options.Host, cgroups: t.options.Cgroups, layers: map[string]layer{},
 		containerd: newContainerd(t.options.Host, t.options.Log, t.wake.Ring), crio: crio{hostMounts: t.hostMounts},

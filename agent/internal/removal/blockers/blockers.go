@@ -93,10 +93,10 @@ func (r Rules) Find(f Facts, now time.Time) []api.Blocker {
 	podReason := r.autoscalerReason
 	if r.Autoscaler == Karpenter {
 		podReason = karpenterReason
-	} else if f.Node.ScaleDownDisabled() {
+	} else if f.Node.ScaleDownDisabled {
 		found = append(found, api.Blocker{Reason: api.BlockerScaleDownDisabled})
 	}
-	if f.Node.DoNotDisrupt() {
+	if f.Node.DoNotDisrupt {
 		found = append(found, api.Blocker{Reason: api.BlockerDoNotDisrupt})
 	}
 	for _, pod := range f.Pods {

@@ -24,16 +24,9 @@ type Node struct {
 	InUse []string
 	// OutOfService is the taint by which an operator declares that the machine is off.
 	OutOfService bool
-	Paused       bool
+	// These are set by annotations: Plimsoll's, cluster-autoscaler's and Karpenter's.
+	Paused, ScaleDownDisabled, DoNotDisrupt bool
 }
-
-// ScaleDownDisabled reports whether the node has cluster-autoscaler's annotation of that name.
-func (n *Node) ScaleDownDisabled() bool {
-	return n.Annotations[autoscalerPrefix+"scale-down-disabled"] == "true"
-}
-
-// DoNotDisrupt reports whether the node has Karpenter's annotation of that name.
-func (n *Node) DoNotDisrupt() bool { return n.Annotations[doNotDisrupt] == "true" }
 
 // Condition is one of a node's conditions.
 type Condition struct {
@@ -53,10 +46,12 @@ func NewNode(node *corev1.Node, before *Node) *Node {
 		Name: node.Name, UID: string(node.UID), ResourceVersion: node.ResourceVersion,
 		ProviderID: node.Spec.ProviderID, BootID: node.Status.NodeInfo.BootID,
 		Labels: node.Labels, Annotations: node.Annotations,
-		Leaving:      Leaving(node),
-		Allocatable:  resourcesOf(node.Status.Allocatable),
-		OutOfService: slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService }),
-		Paused:       paused(node),
+		Leaving:           Leaving(node),
+		Allocatable:       resourcesOf(node.Status.Allocatable),
+		OutOfService:      slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService }),
+		Paused:            paused(node),
+		ScaleDownDisabled: node.Annotations[autoscalerPrefix+"scale-down-disabled"] == "true",
+		DoNotDisrupt:      node.Annotations[doNotDisrupt] == "true",
 	}
 	for _, c := range node.Status.Conditions {
 		condition := Condition{Type: string(c.Type), Status: c.Status}

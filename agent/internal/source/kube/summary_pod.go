@@ -52,8 +52,8 @@ type Pod struct {
 	ToleratesDisruption bool
 }
 
-// Owner names a pod's controller.
-type Owner struct{ Group, Kind, Namespace, Name string }
+// Owner names a pod's controller, which is in the pod's namespace.
+type Owner struct{ Group, Kind, Name string }
 
 // Resources is an amount of the resources that decide whether a node is underused.
 type Resources struct{ MilliCPU, Memory, GPUs int64 }
@@ -76,7 +76,7 @@ func NewBriefPod(pod *corev1.Pod) *Pod {
 	p := &Pod{Namespace: pod.Namespace, Name: pod.Name, DiskUID: string(DiskUID(pod)), Phase: pod.Status.Phase, Deleted: timeOf(pod.DeletionTimestamp)}
 	_, p.Mirror = pod.Annotations[corev1.MirrorPodAnnotationKey]
 	if ref := metav1.GetControllerOfNoCopy(pod); ref != nil {
-		p.Controller = Owner{schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).Group, ref.Kind, pod.Namespace, ref.Name}
+		p.Controller = Owner{schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).Group, ref.Kind, ref.Name}
 	}
 	return p
 }
