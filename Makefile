@@ -12,7 +12,7 @@ export TOOLS LAB_BIN HELM
 LDFLAGS = -s -w -X main.version=$(VERSION)
 BENCHES :=
 
-.PHONY: dist manifests build run demo image test race lint tools lab e2e kernels faults generated-nodes soak fuzz reference record-release bench clean bin/csidriver
+.PHONY: dist manifests build run demo image test race lint tools lab e2e advice kernels faults generated-nodes soak fuzz reference record-release bench clean bin/csidriver
 
 # gRPC's trace pages use templates, for whose sake the linker would keep every unused method: a third of the program.
 build:
@@ -70,6 +70,12 @@ lab:
 
 e2e: lab $(TOOLS)/bin/prometheus $(TOOLS)/bin/promtool
 	go test -tags e2e -vet=off -count 1 -v -timeout 40m -parallel 12 $(TESTFLAGS) -run '$(RUN)' ./test/e2e
+
+# CI runs a few nodes. PROGRAM judges another build, such as an earlier release's.
+NODES ?= 500
+PROGRAM ?= $(CURDIR)/bin/plimsoll
+advice: lab build
+	go test -tags e2e -vet=off -count 1 -timeout 0 -parallel 30 $(TESTFLAGS) ./test/advice -nodes $(NODES) -program $(PROGRAM)
 
 # BOOTS picks some boots of the virtual node, as in `make kernels BOOTS=6.1/ext4`. CI runs BOOTS=6.1/short.
 kernels: lab

@@ -34,17 +34,18 @@ type agent struct {
 	// client is nil when there is no cluster.
 	client *apiclient.Client
 
-	mounts  *stats.MountWatcher
-	sampler *stats.Sampler
-	kubelet *kubelet.Watcher
-	cluster *kube.Watcher
-	pods    *podusage.Tracker
-	limits  *limits.Watch
-	ledger  *ledger.Ledger
-	volumes *volumes.Tracker
-	claims  *claims.Watch
-	evictor *evictor.Evictor
-	du      *du.Walker
+	mounts   *stats.MountWatcher
+	sampler  *stats.Sampler
+	kubelet  *kubelet.Watcher
+	cluster  *kube.Watcher
+	pods     *podusage.Tracker
+	limits   *limits.Watch
+	ledger   *ledger.Ledger
+	volumes  *volumes.Tracker
+	claims   *claims.Watch
+	evictor  *evictor.Evictor
+	du       *du.Walker
+	inquirer *volumes.Inquirer
 	// history is nil without a state folder.
 	history *history.Recorder
 
@@ -57,6 +58,8 @@ type agent struct {
 
 	// runDirProblem is why there is no socket and no saved state, if so.
 	runDirProblem atomic.Pointer[string]
+	// readersProblem is why readers are not served, if they should be.
+	readersProblem atomic.Pointer[string]
 }
 
 // access says whether an agent may change anything.
@@ -83,6 +86,7 @@ func start(ctx context.Context, c Config, may access) (*agent, error) {
 		return nil, err
 	}
 	a := &agent{config: c, workers: newWorkers(ctx, c.Log), client: client, mounts: mounts, du: du.New(c.host())}
+	a.inquirer = volumes.NewInquirer(c.host())
 	a.schedule.wake, a.schedule.alwaysAlert = make(beat.Alarm, 1), may == readOnly
 	a.cluster = kube.NewWatcher(client, c.NodeName)
 	a.cluster.Changed = a.schedule.wake.Ring

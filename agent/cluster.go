@@ -65,7 +65,8 @@ func Observe(ctx context.Context, c Config, oc ObserverConfig) error {
 		protection.Keep(ctx, nodes, o.View, c.Log)
 	})
 	return server.Port{
-		Address: c.Listen, WebConfigFile: c.WebConfigFile, Metrics: metrics.ClusterHandler(o.Cluster, hookCounts, c.Version),
+		Address: c.Listen, WebConfigFile: c.WebConfigFile, TokenFile: c.MetricsTokenFile,
+		Metrics: metrics.ClusterHandler(o.Cluster, hookCounts, c.Version),
 		Healthy: o.Healthy, Ready: o.Ready, Log: c.Log,
 	}.Serve(ctx)
 }

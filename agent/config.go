@@ -20,6 +20,8 @@ type Config struct {
 	NodeName, Kubeconfig  string
 	HostRoot, KubeletRoot string
 	Listen, WebConfigFile string
+	MetricsTokenFile      string
+	ServeReaders          bool
 	RunDir, StateDir      string
 	KubeletConfigz        bool
 

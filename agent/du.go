@@ -1,11 +1,8 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -18,10 +15,6 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
-// maxSilence is how long Du waits for word from the agent before it takes it to be frozen. A working one gives its
-// progress a few times a second.
-const maxSilence = 5 * time.Second
-
 // Du finds the largest folders and files of a pod or a claim as "namespace/name", of a PersistentVolume, or of a path
 // that begins with "/" or ".". The running agent walks, or else this process does. Du calls progress a few times a
 // second, and returns as soon as ctx ends. It changes nothing.
@@ -29,29 +22,11 @@ func Du(ctx context.Context, c Config, name string, progress func(api.Contents))
 	if isPath(name) {
 		name = absolute(name)
 	}
-	contents, err := duByAgent(ctx, c, name, progress)
-	if errors.Is(err, api.ErrNoAgent) {
+	contents, err := api.NewClient(c.RunDir).Du(ctx, name, progress)
+	if errors.Is(err, api.ErrNoAgent) && ctx.Err() == nil {
 		contents, err = duInProcess(ctx, c, name, progress)
 	}
-	if err != nil || slices.ContainsFunc(contents.Trees, func(t api.Tree) bool { return t.Problem == "" }) {
-		return contents, err
-	}
-	for _, tree := range contents.Trees {
-		err = errors.Join(err, fmt.Errorf("%s: %s", tree.Name, tree.Problem))
-	}
-	return api.Contents{}, err
-}
-
-func duByAgent(ctx context.Context, c Config, name string, progress func(api.Contents)) (api.Contents, error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	silence := time.AfterFunc(maxSilence, func() { cancel(api.ErrNoAgent) })
-	defer silence.Stop()
-	contents, err := api.NewClient(c.RunDir).Du(ctx, name, func(sofar api.Contents) {
-		silence.Reset(maxSilence)
-		progress(sofar)
-	})
-	return contents, cmp.Or(context.Cause(ctx), err)
+	return contents, err
 }
 
 func duInProcess(ctx context.Context, c Config, name string, progress func(api.Contents)) (api.Contents, error) {
@@ -65,7 +40,7 @@ func duInProcess(ctx context.Context, c Config, name string, progress func(api.C
 	// Any other folder needs nothing but the mount table, so its walk can start at once.
 	walker := du.New(c.host())
 	walker.Update(source.Facts{Mounts: table, Cluster: &kube.View{}}, &api.Report{}, nil)
-	return walker.Walk(ctx, name, progress)
+	return walker.Walk(ctx, name, du.Anywhere, progress)
 }
 
 // isInVolume reports whether a path is on one of the kubelet's mounts, which all have one of these in their names.
@@ -90,11 +65,5 @@ func duWithOwnAgent(ctx context.Context, c Config, name string, progress func(ap
 	defer loop.Wait()
 	defer stop()
 	loop.Go(func() { a.loop(ticking, func(source.Facts, *api.Report) bool { return true }) })
-	return a.du.Walk(ctx, name, progress)
-}
-
-// walk is the agent's side of Du. It finds pods and claims in an up-to-date report.
-func (a *agent) walk(ctx context.Context, name string, progress func(api.Contents)) (api.Contents, error) {
-	a.schedule.awaitReport()
-	return a.du.Walk(ctx, name, progress)
+	return a.du.Walk(ctx, name, du.Anywhere, progress)
 }

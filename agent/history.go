@@ -26,7 +26,7 @@ func (a *agent) listIncidents() (api.History, error) {
 	if a.history == nil {
 		return api.History{}, errNoHistory
 	}
-	return api.History{Node: a.config.NodeName, Problem: a.history.Problem(), Incidents: a.history.List()}, nil
+	return api.History{Node: a.config.NodeName, Problem: a.history.Problem(), Unread: a.history.Unread(), Incidents: a.history.List()}, nil
 }
 
 func (a *agent) incident(ctx context.Context, id string) (api.Incident, error) {
@@ -36,8 +36,12 @@ func (a *agent) incident(ctx context.Context, id string) (api.Incident, error) {
 	return a.history.Incident(ctx, id)
 }
 
-// History lists the node's incidents. It asks the running agent, and without one reads c.StateDir.
-func History(ctx context.Context, c Config) (api.History, error) {
+// Historian reads this node's incidents for a command. It asks the running agent, and without one reads Config.StateDir.
+type Historian struct{ Config Config }
+
+// History lists the incidents.
+func (h Historian) History(ctx context.Context) (api.History, error) {
+	c := h.Config
 	listed, err := api.NewClient(c.RunDir).History(ctx)
 	if !errors.Is(err, api.ErrNoAgent) {
 		return listed, err
@@ -46,11 +50,12 @@ func History(ctx context.Context, c Config) (api.History, error) {
 	if err != nil {
 		return api.History{}, err
 	}
-	return api.History{Node: c.NodeName, Problem: "no agent is running", Incidents: archive.List()}, nil
+	return api.History{Node: c.NodeName, Problem: "no agent is running", Unread: archive.Unread(), Incidents: archive.List()}, nil
 }
 
 // Incident returns one incident of the History, by its ID or as api.LastIncident.
-func Incident(ctx context.Context, c Config, id string) (api.Incident, error) {
+func (h Historian) Incident(ctx context.Context, id string) (api.Incident, error) {
+	c := h.Config
 	incident, err := api.NewClient(c.RunDir).Incident(ctx, id)
 	if !errors.Is(err, api.ErrNoAgent) {
 		return incident, err

@@ -80,6 +80,9 @@ func (a *agent) missing(node source.Facts) []api.Missing {
 	if problem := a.runDirProblem.Load(); problem != nil {
 		add(api.SourceSocket, *problem)
 	}
+	if problem := a.readersProblem.Load(); problem != nil {
+		add(api.SourceReaders, *problem)
+	}
 	add(api.SourceHistory, a.history.Problem())
 	return list
 }

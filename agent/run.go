@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
+	"github.com/plimsoll-io/plimsoll/agent/internal/disk/du"
 	"github.com/plimsoll-io/plimsoll/agent/internal/publish/conditions"
 	"github.com/plimsoll-io/plimsoll/agent/internal/publish/metrics"
 	"github.com/plimsoll-io/plimsoll/agent/internal/publish/server"
@@ -32,23 +33,25 @@ func Run(ctx context.Context, c Config) error {
 	c.Log.Info("Starting", "version", c.Version, "node", c.NodeName)
 
 	var latest latestReport
-	upToDate := func() *api.Report {
-		a.schedule.awaitReport()
-		return latest.Load()
-	}
 	portErr := make(chan error, 1)
 	a.workers.start("port", func(ctx context.Context) {
 		defer stop()
 		portErr <- server.Port{
-			Address: c.Listen, WebConfigFile: c.WebConfigFile, Metrics: metrics.Handler(upToDate, c.Version),
+			Address: c.Listen, WebConfigFile: c.WebConfigFile, TokenFile: c.MetricsTokenFile,
+			Metrics: metrics.Handler(latest.Load, c.Version), CatchUp: a.schedule.awaitReport,
 			Healthy: latest.current, Ready: latest.ready, Log: c.Log,
 		}.Serve(ctx)
 	})
 	a.workers.start("socket", func(ctx context.Context) {
-		server.Socket{
-			RunDir: c.RunDir, Latest: upToDate, Current: latest.current, Du: a.walk, History: a.listIncidents, Incident: a.incident, Log: c.Log,
-		}.Serve(ctx, a.setRunDirError)
+		server.Socket{RunDir: c.RunDir, Routes: a.routes(&latest, du.Anywhere), Log: c.Log}.Serve(ctx, a.setRunDirError)
 	})
+	if c.ServeReaders {
+		a.workers.start("readers", func(ctx context.Context) {
+			if err := server.ServeReaders(ctx, a.routes(&latest, du.DisksAndClaims), c.Log); err != nil {
+				a.readersProblem.Store(new(err.Error()))
+			}
+		})
+	}
 
 	var publisher *conditions.Publisher
 	if c.WriteConditions && a.client != nil {

@@ -31,7 +31,19 @@ func Why(ctx context.Context, c Config, name string) (api.Volume, error) {
 		return api.Volume{}, err
 	}
 	node := source.Facts{Now: time.Now(), Name: c.NodeName, Mounts: table, Kubelet: kubelet.Find(ctx, c.host(), c.KubeletRoot), Cluster: &kube.View{}}
-	inquiry, point := volumes.NewInquiry(c.host(), node), fspath.Resolve(c.host(), table, absolute(name))
+	return inquire(ctx, volumes.NewInquirer(c.host()), c, node, name, func() ([]api.Volume, bool, error) { return knownVolumes(ctx, c, node) })
+}
+
+// volumeLister lists the volumes and the arrivals that are being followed. informed is false if nothing follows them.
+type volumeLister func() (_ []api.Volume, informed bool, _ error)
+
+func inquire(ctx context.Context, inquirer *volumes.Inquirer, c Config, node source.Facts, name string, list volumeLister) (api.Volume, error) {
+	inquiry, err := inquirer.Begin(ctx, node)
+	if err != nil {
+		return api.Volume{}, err
+	}
+	defer inquiry.End()
+	point := fspath.Resolve(c.host(), node.Mounts, absolute(name))
 
 	// A bare word is tried as a volume's name first, and only then as a folder in the working directory.
 	explicit := isPath(name)
@@ -40,7 +52,7 @@ func Why(ctx context.Context, c Config, name string) (api.Volume, error) {
 			return v, ctx.Err()
 		}
 	}
-	known, informed, err := knownVolumes(ctx, c, node)
+	known, informed, err := list()
 	if err != nil {
 		return api.Volume{}, err
 	}

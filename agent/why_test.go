@@ -59,7 +59,7 @@ func TestWhyOnAPlainMountGivesARemedyThatWorks(t *testing.T) {
 	}{
 		{"shell", `cd "$1"; exec sleep 999`, api.CauseProcessHolder, true},
 		{"deaf process", `trap "" TERM; exec sleep 999 3>"$1/log"`, api.CauseProcessHolder, true},
-		{"nested", `mkdir "$1/a"; mount -t tmpfs a "$1/a"; mkdir "$1/a/b"; mount -t tmpfs b "$1/a/b"`, api.CauseNestedMount, false},
+		{"nested", `mkdir "$1/a"; mount -t tmpfs a "$1/a"; mkdir "$1/a/b"; mount -t tmpfs b "$1/a/b"; echo only >"$1/a/b/copy"`, api.CauseNestedMount, false},
 		{"bound elsewhere", `mkdir "$1/a"; mount --bind "$1/a" "$2"`, api.CauseExtraMount, false},
 		{"loop device", `truncate -s 4M "$1/image"; losetup --find "$1/image"`, api.CauseDeviceHeld, false},
 		{"loop device on the disk", `losetup --find "$(findmnt -no SOURCE "$1")"`, api.CauseDeviceHeld, false},
@@ -92,9 +92,13 @@ func TestWhyOnAPlainMountGivesARemedyThatWorks(t *testing.T) {
 			if said := strings.Join(v.Evidence, "") + v.Command; strings.ContainsFunc(said, func(r rune) bool { return !strconv.IsPrint(r) }) {
 				t.Errorf("the answer is not printable: %q", said)
 			}
+			testenv.Mount(t, "tmpfs", "/run", "tmpfs", 0, "")
 			testenv.Run(t, "bash", "-c", "PATH=$PATH:/usr/sbin; "+v.Command)
 			if _, err := os.Stat("pwned"); err == nil {
 				t.Errorf("%s ran a part of the path", v.Command)
+			}
+			if c.want == api.CauseNestedMount {
+				testenv.Run(t, "sh", "-c", "grep only /run/rescued.*/copy")
 			}
 			if c.want != api.CauseDeviceGone {
 				waitForCause(t, disk.Dir, api.CauseUnknown)

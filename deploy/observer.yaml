@@ -101,6 +101,7 @@ spec:
             - --stuck-after=2m
             - --log-format=text
             - --autoscaler=cluster-autoscaler
+            - --metrics-token-file=/etc/plimsoll-scrape/token
           env:
             - name: POD_IP
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
@@ -130,3 +131,9 @@ spec:
             runAsUser: 65534
             seccompProfile:
               type: RuntimeDefault
+          volumeMounts:
+            - {name: scrape, mountPath: /etc/plimsoll-scrape, readOnly: true}
+      volumes:
+        - name: scrape
+          # Without the Secret the pod still starts, and refuses every scrape.
+          secret: {secretName: "plimsoll-scrape", optional: true, items: [{key: token, path: token}]}

@@ -25,6 +25,24 @@ metadata:
   name: plimsoll
   namespace: plimsoll
 ---
+# This account has no rights, and runs no pod. It exists so that the cluster fills the Secret below with a value that nobody can
+# guess, which a rendered manifest could not hold.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: plimsoll-scrape
+  namespace: plimsoll
+automountServiceAccountToken: false
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: plimsoll-scrape
+  namespace: plimsoll
+  annotations:
+    kubernetes.io/service-account.name: plimsoll-scrape
+type: kubernetes.io/service-account-token
+---
 # docs/security.md gives the reason for each rule.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -32,7 +50,7 @@ metadata:
   name: plimsoll
 rules:
   - apiGroups: [""]
-    resources: [nodes, pods]
+    resources: [nodes, pods, persistentvolumes]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [nodes/status]
@@ -56,6 +74,31 @@ rules:
     resources: [volumeattachments]
     verbs: [get, list, watch]
 ---
+# With the Role of the same name, this is all that kubectl plimsoll needs. Neither is bound to anybody: see docs/plugin.md.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: plimsoll-reader
+rules:
+  - apiGroups: [""]
+    resources: [nodes, pods, persistentvolumes, persistentvolumeclaims, events, replicationcontrollers]
+    verbs: [get, list]
+  - apiGroups: [apps]
+    resources: [daemonsets, replicasets, statefulsets]
+    verbs: [list]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
+  - apiGroups: [storage.k8s.io]
+    resources: [volumeattachments]
+    verbs: [list]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list]
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
@@ -68,6 +111,20 @@ subjects:
   - kind: ServiceAccount
     name: plimsoll
     namespace: plimsoll
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: plimsoll-reader
+  namespace: plimsoll
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  # A port-forward over WebSocket is a get, and one over SPDY a create.
+  - apiGroups: [""]
+    resources: [pods/portforward]
+    verbs: [get, create]
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -128,6 +185,8 @@ spec:
             - --stuck-after=2m
             - --log-format=text
             - --autoscaler=cluster-autoscaler
+            - --metrics-token-file=/etc/plimsoll-scrape/token
+            - --serve-readers
             - --conditions=agent
             - --eviction=observe
           env:
@@ -161,6 +220,7 @@ spec:
             - {name: host, mountPath: /host, readOnly: true, mountPropagation: HostToContainer}
             - {name: run, mountPath: /run/plimsoll}
             - {name: state, mountPath: /var/lib/plimsoll}
+            - {name: scrape, mountPath: /etc/plimsoll-scrape, readOnly: true}
       volumes:
         - name: host
           hostPath: {path: /, type: Directory}
@@ -168,6 +228,9 @@ spec:
           hostPath: {path: /run/plimsoll, type: DirectoryOrCreate}
         - name: state
           hostPath: {path: "/var/lib/plimsoll", type: DirectoryOrCreate}
+        - name: scrape
+          # Without the Secret the pod still starts, and refuses every scrape.
+          secret: {secretName: "plimsoll-scrape", optional: true, items: [{key: token, path: token}]}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

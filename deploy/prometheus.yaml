@@ -3,6 +3,8 @@ scrape_configs:
   - job_name: plimsoll
     # A series' namespace and pod are those of the workload, not of the agent.
     honor_labels: true
+    # Mount a copy of the Secret plimsoll-scrape here: see docs/install.md.
+    authorization: {credentials_file: /etc/prometheus/secrets/plimsoll-scrape/token}
     kubernetes_sd_configs:
       - role: pod
         namespaces: {names: [plimsoll]}

@@ -49,10 +49,20 @@ func (m Mount) Option(name string) (string, bool) { return findOption(m.Options,
 // SuperOption returns the value of one of the filesystem's options, and whether it is set.
 func (m Mount) SuperOption(name string) (string, bool) { return findOption(m.SuperOptions, name) }
 
+// SuperOptionValues returns each value of one of the filesystem's options that can be given more than once.
+func (m Mount) SuperOptionValues(name string) (values []string) {
+	for option := range strings.SplitSeq(m.SuperOptions, ",") {
+		if value, found := findOption(option, name); found {
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
 func findOption(options, name string) (string, bool) {
 	for option := range strings.SplitSeq(options, ",") {
 		if key, value, _ := strings.Cut(option, "="); key == name {
-			return unescape(value), true
+			return Unescape(value), true
 		}
 	}
 	return "", false
@@ -112,13 +122,13 @@ func parseMount(line string) (Mount, bool) {
 	}
 	return Mount{
 		ID: id, Parent: parent, Device: device,
-		Root: unescape(head[3]), Point: unescape(head[4]), Options: head[5], Propagation: head[6],
-		FSType: unescape(tail[0]), Source: unescape(tail[1]), SuperOptions: tail[2],
+		Root: Unescape(head[3]), Point: Unescape(head[4]), Options: head[5], Propagation: head[6],
+		FSType: Unescape(tail[0]), Source: Unescape(tail[1]), SuperOptions: tail[2],
 	}, true
 }
 
-// unescape undoes the kernel's three-digit octal escapes.
-func unescape(s string) string {
+// Unescape undoes the three-digit octal escapes of the kernel's tables of mounts and swap areas.
+func Unescape(s string) string {
 	if !strings.Contains(s, `\`) {
 		return s
 	}

@@ -63,8 +63,12 @@ type Entry struct {
 }
 
 // Du has the agent walk a pod or a claim as "namespace/name", a PersistentVolume, or an absolute path. It calls progress
-// a few times a second meanwhile.
+// a few times a second meanwhile. If the agent falls silent, the error wraps ErrNoAgent.
 func (c *Client) Du(ctx context.Context, name string, progress func(Contents)) (Contents, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	silence := time.AfterFunc(c.maxSilence, cancel)
+	defer silence.Stop()
 	body, err := c.open(ctx, "/v1/du?name="+url.QueryEscape(name))
 	if err != nil {
 		return Contents{}, err
@@ -78,6 +82,7 @@ func (c *Client) Du(ctx context.Context, name string, progress func(Contents)) (
 		if !contents.Walking {
 			return contents, nil
 		}
+		silence.Reset(c.maxSilence)
 		progress(contents)
 	}
 }

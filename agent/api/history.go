@@ -15,6 +15,8 @@ type History struct {
 	Node string `json:"node"`
 	// Problem says why new incidents are not being saved, if so.
 	Problem string `json:"problem,omitempty"`
+	// Unread says what of the history's file could not be read, if anything. Incidents may then be missing, or lack their end.
+	Unread string `json:"unread,omitempty"`
 	// Incidents has the oldest first, each without its Details.
 	Incidents []Incident `json:"incidents"`
 }
@@ -150,10 +152,10 @@ type LostPod struct {
 
 // History returns the node's incidents, without their details.
 func (c *Client) History(ctx context.Context) (History, error) {
-	return get[History](ctx, c, "/v1/history")
+	return get[History](ctx, c, "/v1/history", maxAnswerBytes)
 }
 
 // Incident returns one incident, by its ID or as LastIncident.
 func (c *Client) Incident(ctx context.Context, id string) (Incident, error) {
-	return get[Incident](ctx, c, "/v1/incident?id="+url.QueryEscape(id))
+	return get[Incident](ctx, c, "/v1/incident?id="+url.QueryEscape(id), maxAnswerBytes)
 }

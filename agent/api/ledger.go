@@ -64,13 +64,17 @@ type Owner struct {
 	// It is unknown for Unaccounted.
 	ReclaimableBytes *int64 `json:"reclaimableBytes,omitempty"`
 	// Garbage is true for an image or a container that the kubelet removes when it needs the room.
-	Garbage         bool     `json:"garbage,omitempty"`
+	Garbage bool `json:"garbage,omitempty"`
+	// MayNotComeBack is true for an unused image that no registry is known to have, such as one that was loaded by hand.
+	MayNotComeBack  bool     `json:"mayNotComeBack,omitempty"`
 	BytesPerSecond  *float64 `json:"bytesPerSecond,omitempty"`
 	InodesPerSecond *float64 `json:"inodesPerSecond,omitempty"`
 	// Detail says more exactly what it is.
 	Detail string `json:"detail,omitempty"`
-	// Command removes it, where that is safe to suggest. It is for a root shell on the node, unless it is kubectl.
+	// Command removes it. There is one only where there is evidence that nothing uses it. It is for a root shell on the node.
 	Command string `json:"command,omitempty"`
+	// ListCommand shows what is in it, and changes nothing.
+	ListCommand string `json:"listCommand,omitempty"`
 	// Risk says what Command can do to data.
 	Risk string `json:"risk,omitempty"`
 }

@@ -42,6 +42,8 @@ const (
 	SourceMounts    = "mounts"
 	SourceRoot      = "root"
 	SourceSocket    = "socket"
+	// SourceReaders means that the plugin cannot reach the agent, although it has --serve-readers.
+	SourceReaders = "readers"
 	// SourceHistory means that incidents cannot be saved in --state-dir.
 	SourceHistory = "history"
 )

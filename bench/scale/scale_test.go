@@ -150,7 +150,7 @@ func measure(t *testing.T, l *lab.Lab, mounts string, units int) []figure {
 	for time.Since(from) < restFor {
 		time.Sleep(scrapeEvery)
 		began := time.Now()
-		if _, err := lab.Get(l.HTTP(), url); err != nil {
+		if _, err := lab.Get(l.Scraper(), url); err != nil {
 			t.Fatal(err)
 		}
 		scrapes = append(scrapes, time.Since(began))

@@ -48,6 +48,7 @@ func newAgentCommand(o *options) *cobra.Command {
 	flags.StringSliceVar(&c.EvictionNamespaces, "eviction-namespaces", nil, "the only namespaces whose pods may be evicted or capped (default: all)")
 	flags.BoolVar(&c.Reclaim, "reclaim", false, "under pressure, remove unused images and dead containers before any pod")
 	flags.BoolVar(&c.CapWrites, "cap-writes", false, "under pressure, have the kernel refuse the writes of a pod that cannot be evicted in time")
+	flags.BoolVar(&c.ServeReaders, "serve-readers", false, "answer the plugin on the loopback of the agent's pod, which only a port-forward can reach")
 	flags.Var(cli.NewChoice(&writer, "agent", "detector"), "conditions", "who writes the node conditions: this agent, or node-problem-detector")
 	return cmd
 }

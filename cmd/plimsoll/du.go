@@ -45,7 +45,7 @@ func newDuCommand(o *options) *cobra.Command {
 			if len(args) == 0 {
 				err = o.showLedger(cmd, order)
 			} else {
-				err = o.showContents(cmd, args[0], order)
+				err = cli.ShowContents(cmd, o.output, order, o.walk, args[0])
 			}
 			if err != nil && cmd.Context().Err() != nil {
 				return errors.New("interrupted")
@@ -58,27 +58,9 @@ func newDuCommand(o *options) *cobra.Command {
 	return cmd
 }
 
-func (o *options) showContents(cmd *cobra.Command, name string, order render.Order) error {
-	progress := cli.NewProgressLine(cmd.ErrOrStderr())
-	contents, err := agent.Du(cmd.Context(), o.config, name, func(sofar api.Contents) { progress.Show(render.Progress(sofar, time.Now())) })
-	progress.Erase()
-	if err != nil {
-		return err
-	}
-	return cli.WriteResult(cmd, o.output, contentsResult{api.ReportVersion, contents}, render.Contents(contents, order, time.Now(), render.TerminalWidth()))
-}
-
-// contentsResult and ledgerResult are the JSON that du prints with a name and without one.
-type contentsResult struct {
-	Version int `json:"version"`
-	api.Contents
-}
-
-type ledgerResult struct {
-	Version int        `json:"version"`
-	Node    string     `json:"node"`
-	Time    time.Time  `json:"time"`
-	Disks   []api.Disk `json:"disks"`
+// walk is agent.Du on this machine.
+func (o *options) walk(ctx context.Context, name string, progress func(api.Contents)) (api.Contents, error) {
+	return agent.Du(ctx, o.config, name, progress)
 }
 
 func (o *options) showLedger(cmd *cobra.Command, order render.Order) error {
@@ -92,8 +74,7 @@ func (o *options) showLedger(cmd *cobra.Command, order render.Order) error {
 	if err != nil {
 		return err
 	}
-	result := ledgerResult{api.ReportVersion, report.Node, report.Time, report.Disks}
-	return cli.WriteResult(cmd, o.output, result, render.Ledger(report, order, time.Now(), render.TerminalWidth()))
+	return cli.ShowLedger(cmd, o.output, order, report, time.Now())
 }
 
 // measureLedger measures the node until the first pass over each of its disks has ended.

@@ -3,18 +3,12 @@ package main
 import (
 	"context"
 	"os"
-	"regexp"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/plimsoll-io/plimsoll/agent"
-	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/cmd/internal/cli"
-	"github.com/plimsoll-io/plimsoll/cmd/internal/render"
 )
-
-var incidentID = regexp.MustCompile(`^((?i)last|DiskPressure|\d{8}-\d{6}(-\d+)?)$`)
 
 func newExplainCommand(o *options) *cobra.Command {
 	return &cobra.Command{
@@ -25,7 +19,7 @@ func newExplainCommand(o *options) *cobra.Command {
 		Example: "  plimsoll explain last",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if _, err := os.Stat(args[0]); err == nil || !incidentID.MatchString(args[0]) {
+			if _, err := os.Stat(args[0]); err == nil || !cli.IsIncidentID(args[0]) {
 				return cli.ExplainFile(cmd, args[0])
 			}
 			if err := o.prepareOnNode(cmd, args); err != nil {
@@ -33,19 +27,7 @@ func newExplainCommand(o *options) *cobra.Command {
 			}
 			ctx, stop := context.WithTimeout(cmd.Context(), socketTimeout)
 			defer stop()
-			id := args[0]
-			if strings.EqualFold(id, api.LastIncident) {
-				id = string(api.IncidentDiskPressure) // No other kind has decisions.
-			}
-			incident, err := agent.Incident(ctx, o.config, id)
-			if err != nil {
-				return err
-			}
-			page, err := render.Explanations(incident, render.TerminalWidth())
-			if err != nil {
-				return err
-			}
-			return cli.WritePage(cmd, page)
+			return cli.ExplainIncident(ctx, cmd, agent.Historian{Config: o.config}, args[0])
 		},
 	}
 }

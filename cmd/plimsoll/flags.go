@@ -44,6 +44,7 @@ func (o *options) addMeasureFlags(flags *pflag.FlagSet) {
 // addServerFlags adds the flags of the commands that keep running, with a port and a log.
 func (o *options) addServerFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.config.Listen, "listen", o.config.Listen, "the address of /metrics, /healthz and /readyz")
+	flags.StringVar(&o.config.MetricsTokenFile, "metrics-token-file", "", "a file with the bearer token that a scrape must show; while it is missing, all are refused")
 	flags.StringVar(&o.config.WebConfigFile, "web-config-file", "", "a file that turns on TLS or authentication, in exporter-toolkit's format")
 	flags.Var(cli.NewChoice(&o.logFormat, cli.Text, cli.JSON), "log-format", "the format of the log")
 }

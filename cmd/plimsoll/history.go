@@ -2,13 +2,11 @@ package main
 
 import (
 	"context"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/plimsoll-io/plimsoll/agent"
 	"github.com/plimsoll-io/plimsoll/cmd/internal/cli"
-	"github.com/plimsoll-io/plimsoll/cmd/internal/render"
 )
 
 func newHistoryCommand(o *options) *cobra.Command {
@@ -20,21 +18,10 @@ func newHistoryCommand(o *options) *cobra.Command {
 		Example: "  plimsoll history\n  plimsoll history last",
 		Args:    cobra.MaximumNArgs(1),
 		PreRunE: o.prepareOnNode,
-		RunE: func(cmd *cobra.Command, args []string) error {
+		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := context.WithTimeout(cmd.Context(), socketTimeout)
 			defer stop()
-			if len(args) == 0 {
-				history, err := agent.History(ctx, o.config)
-				if err != nil {
-					return err
-				}
-				return cli.WriteResult(cmd, o.output, history, render.History(history, time.Now(), render.TerminalWidth()))
-			}
-			incident, err := agent.Incident(ctx, o.config, args[0])
-			if err != nil {
-				return err
-			}
-			return cli.WriteResult(cmd, o.output, incident, render.Incident(incident, time.Now(), render.TerminalWidth()))
+			return cli.ShowHistory(ctx, cmd, o.output, agent.Historian{Config: o.config}, cmd.Flags().Arg(0))
 		},
 	}
 	cli.AddOutputFlag(cmd.Flags(), &o.output)

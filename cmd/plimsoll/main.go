@@ -30,6 +30,7 @@ func newRootCommand() *cobra.Command {
 		newStatusCommand(o),
 		newTopCommand(o),
 		newDuCommand(o),
+		newUnusedCommand(o),
 		newWhyCommand(o),
 		newCheckCommand(o),
 		newHistoryCommand(o),

@@ -43,11 +43,8 @@ func newTopCommand(o *options) *cobra.Command {
 
 // liveTop shows the running agent's reports. With no agent it measures the node itself, in the background.
 func (o *options) liveTop(ctx context.Context, order render.Order) error {
-	du := func(ctx context.Context, name string, progress func(api.Contents)) (api.Contents, error) {
-		return agent.Du(ctx, o.config, name, progress)
-	}
 	if _, err := o.askAgent(ctx); !errors.Is(err, api.ErrNoAgent) {
-		return render.LiveTop(ctx, order, render.TopSource{Report: func() (*api.Report, error) { return o.askAgent(ctx) }, Du: du})
+		return render.LiveTop(ctx, order, render.TopSource{Report: func() (*api.Report, error) { return o.askAgent(ctx) }, Du: o.walk, Now: time.Now})
 	}
 	measuring, stop := context.WithCancelCause(ctx)
 	var watch sync.WaitGroup
@@ -56,5 +53,5 @@ func (o *options) liveTop(ctx context.Context, order render.Order) error {
 	var latest atomic.Pointer[api.Report]
 	watch.Go(func() { stop(agent.Watch(measuring, o.config, latest.Store)) })
 	read := func() (*api.Report, error) { return latest.Load(), context.Cause(measuring) }
-	return render.LiveTop(ctx, order, render.TopSource{Report: read, Du: du, NoAgent: true})
+	return render.LiveTop(ctx, order, render.TopSource{Report: read, Du: o.walk, Now: time.Now, NoAgent: true})
 }

@@ -22,9 +22,10 @@ func newWaitDetachedCommand(o *options) *cobra.Command {
 		Use:   "wait-detached [-- COMMAND...]",
 		Short: "Wait until no volume is mounted, staged or attached on a node",
 		Long: "Wait until no volume is mounted, staged or attached on a node, but for those of\n" +
-			"DaemonSets and static pods. Exit 0 then, or exit 1 at the timeout and list what\n" +
-			"is left. Run it on the node, or anywhere else with --node-name. A COMMAND is run\n" +
-			"afterwards, however the wait ends, so that a preStop hook can keep a driver's own.",
+			"DaemonSets and static pods, and none has its only copy there. Exit 0 then, or\n" +
+			"exit 1 at the timeout and list what is left. Run it on the node, or anywhere else\n" +
+			"with --node-name. A COMMAND is run afterwards, however the wait ends, so that a\n" +
+			"preStop hook can keep a driver's own.",
 		Example: "  kubectl drain n1 --ignore-daemonsets && plimsoll wait-detached --node-name n1",
 		Args: func(cmd *cobra.Command, args []string) error {
 			if cmd.ArgsLenAtDash() == 0 {
@@ -38,11 +39,17 @@ func newWaitDetachedCommand(o *options) *cobra.Command {
 	flags.DurationVar(&wait.Timeout, "timeout", wait.Timeout, "how long to wait; 0 is to look once")
 	flags.DurationVar(&wait.Pause, "pause", 0, "how much longer to wait after the last volume has gone")
 	flags.BoolVar(&wait.OnlyIfLeaving, "only-if-leaving", false, "do not wait unless the node is cordoned, tainted for removal or being deleted")
-	flags.BoolVar(&wait.HoldLocalData, "hold-local-data", false, "also wait while a bound volume has its only copy on the node")
+	allow := flags.Bool("allow-local-data", false, "do not wait for a volume whose only copy is on the node; --only-if-leaving implies it")
+	hold := flags.Bool("hold-local-data", false, "wait for a volume whose only copy is on the node, even with --only-if-leaving")
 	cmd.RunE = func(cmd *cobra.Command, next []string) error {
 		if wait.Timeout < 0 || wait.Pause < 0 {
 			return cli.UsageError(errors.New("--timeout and --pause must not be negative"))
 		}
+		if *allow && *hold {
+			return cli.UsageError(errors.New("--allow-local-data and --hold-local-data contradict each other"))
+		}
+		// --only-if-leaving is for hooks and units, and no wait in a shutdown would move the data.
+		wait.HoldLocalData = *hold || !*allow && !wait.OnlyIfLeaving
 		// With --node-name=$UNSET the command would otherwise wait on this machine, or the one in NODE_NAME.
 		if flags.Changed("node-name") && o.nodeFlag == "" {
 			return cli.UsageError(errors.New("--node-name is empty"))
@@ -91,7 +98,8 @@ func waitDetached(cmd *cobra.Command, config agent.Config, wait agent.DetachOpti
 			return fmt.Errorf("%w: cannot tell whether node %s has volumes", err, node)
 		}
 		if slices.Equal(status.Left, status.LocalData) {
-			return fmt.Errorf("%w: node %s has the only copy of some volumes; move their data and delete their claims", err, node)
+			return fmt.Errorf("%w: node %s has the only copy of some volumes; move their data and delete their claims, "+
+				"or pass --allow-local-data if it may be lost", err, node)
 		}
 		return fmt.Errorf("%w: node %s still has volumes; for the cause, run %s",
 			err, node, text.FromDesk("why", status.Left[0].Name, node))

@@ -38,7 +38,7 @@ eviction:
   hard: ""
   # How far above the line a fast-filling disk may be acted on, such as "10%".
   margin: ""
-  # Removes unused images and dead containers before any pod. An image that was loaded by hand cannot be pulled again.
+  # Removes unused images and dead containers before any pod. One that no registry is known to have goes last.
   reclaim: false
   # Has the kernel refuse the writes of a pod that fills the disk and cannot be evicted in time. It needs cgroup v2 and BTF.
   capWrites: false
@@ -88,13 +88,25 @@ observer:
   # Added to the container's, here and in the cleanup Job.
   securityContext: {}
 
+metrics:
+  # By default a scrape must show the token in the Secret plimsoll-scrape, which the chart makes and its PodMonitors use.
+  # This names a Secret of your own in its place, with the key token.
+  secretName: ""
+  # Lets any pod read the metrics, and so the names of every tenant's pods, claims and images.
+  open: false
+
+reader:
+  # The Role plimsoll-reader can port-forward to every pod of the namespace. So it is made only if the namespace has "plimsoll"
+  # in its name, if createNamespace is set, or if this says that nothing else runs there.
+  ownNamespace: false
+
 tls:
   # A Secret with tls.crt, tls.key and ca.crt. It turns on TLS for the metrics port.
   secretName: ""
   # The name in the certificate, which the PodMonitor checks.
   serverName: plimsoll
   # A Secret with Prometheus's own tls.crt and tls.key. With it, the port admits only clients whose
-  # certificate is signed by the ca.crt above.
+  # certificate is signed by the ca.crt above, and asks them for no token.
   clientSecretName: ""
 
 # Holds each agent's token to its own Node, conditions and Events.

@@ -7,4 +7,4 @@ set -eu
 node=${1:?name the node to drain}
 shift
 kubectl drain "$node" --ignore-daemonsets --delete-emptydir-data "$@"
-exec plimsoll wait-detached --node-name "$node" --hold-local-data --timeout 10m
+exec plimsoll wait-detached --node-name "$node" --timeout 10m

@@ -175,12 +175,24 @@ tests:
         alertname: PlimsollClaimFilling
         exp_alerts:
           - exp_labels: {severity: warning, namespace: shop, persistentvolumeclaim: a}
-            exp_annotations: {summary: "The claim shop/a is filling up, or has just filled.", description: "For its largest files: kubectl plimsoll du pvc/a -n shop", runbook_url: "docs/alerts.md#plimsollclaimfilling"}
+            exp_annotations: {summary: "The claim shop/a is filling up, or is full.", description: "For its largest files: kubectl plimsoll du pvc/a -n shop", runbook_url: "docs/alerts.md#plimsollclaimfilling"}
       - eval_time: 0m
         alertname: PlimsollClaimOnNodeDisk
         exp_alerts:
           - exp_labels: {severity: critical, node: n1, namespace: shop, persistentvolumeclaim: b}
             exp_annotations: {summary: "What is written to shop/b goes to the disk of n1, and not to the volume.", description: "For the details: kubectl plimsoll why pvc/b -n shop", runbook_url: "docs/alerts.md#plimsollclaimonnodedisk"}
+
+  - name: a full claim alerts while its agent restarts, and not long after it has room
+    interval: 1m
+    input_series:
+      - {series: 'plimsoll_volume_warning{node="n1", namespace="shop", persistentvolumeclaim="a", reason="ClaimFull"}', values: 1 1 stale}
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: PlimsollClaimFilling
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, persistentvolumeclaim: a}
+            exp_annotations: {summary: "The claim shop/a is filling up, or is full.", description: "For its largest files: kubectl plimsoll du pvc/a -n shop", runbook_url: "docs/alerts.md#plimsollclaimfilling"}
+      - {eval_time: 7m, alertname: PlimsollClaimFilling}
 
   - name: a cap that lasts alerts, and one that only holds a victim does not
     interval: 1m

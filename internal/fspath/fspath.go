@@ -38,6 +38,32 @@ func Through(mount stats.Mount, hostPath string) string {
 	return path.Join(mount.Root, rest)
 }
 
+// Place is a file or a folder of one filesystem, whichever mounts show it or hide it.
+type Place struct {
+	Device stats.Device
+	Path   string
+}
+
+// Holds reports whether other is this place or lies below it.
+func (p Place) Holds(other Place) bool { return p.Device == other.Device && Within(p.Path, other.Path) }
+
+// Places returns each place that a host path has led to: the one that it leads to now, and those that later mounts have hidden.
+func Places(table *stats.Table, hostPath string) (places []Place) {
+	for _, mount := range table.Mounts {
+		if Within(mount.Point, hostPath) {
+			places = append(places, Place{mount.Device, Through(mount, hostPath)})
+		}
+	}
+	return places
+}
+
+// Under returns the mount whose folder the mounts at a point hide, if the host can still reach that mount.
+func Under(table *stats.Table, point string) (stats.Mount, bool) {
+	top, _ := table.Containing(point)
+	below, found := table.Containing(path.Dir(point))
+	return below, found && top.Point == point && point != "/"
+}
+
 // FromHost returns the filesystem's path for a host path, and whether that is on this filesystem.
 func (m Map) FromHost(hostPath string) (string, bool) {
 	mount, found := m.table.Containing(hostPath)

@@ -48,28 +48,45 @@ type walker struct {
 	linked  map[uint64]struct{} // the inodes with hard links that have been counted
 	deepest int                 // how many levels memory has been charged for
 	memory  allowance
+	visit   Visitor // nil if only the total is wanted
 	total   Total
 }
 
 // Sum measures the tree at root as du -x does, with a handful of descriptors whatever its shape.
 // It leaves out the names directly in root that begin with except, unless that is empty.
 func Sum(root dirfd.Dir, except string, turn *pace.Turn) (Total, error) {
-	return sum(root, except, turn, allowance{own: ownMemory, most: mostMemory})
+	return sum(root, except, turn, allowance{own: ownMemory, most: mostMemory}, nil)
 }
 
-func sum(root dirfd.Dir, except string, turn *pace.Turn, memory allowance) (Total, error) {
-	self, err := root.Stat()
+// Visitor is told of one entry of a tree, with its change time. The name is valid only during the call.
+type Visitor func(name dirfd.Name, stat dirfd.Stat)
+
+// Each is Sum that also visits every entry, and the root itself as ".".
+func Each(root dirfd.Dir, turn *pace.Turn, visit Visitor) (Total, error) {
+	return sum(root, "", turn, allowance{own: ownMemory, most: mostMemory}, visit)
+}
+
+func (w *walker) fields() dirfd.Fields {
+	if w.visit != nil {
+		return dirfd.WithChangeTime
+	}
+	return dirfd.AllFields
+}
+
+func sum(root dirfd.Dir, except string, turn *pace.Turn, memory allowance, visit Visitor) (Total, error) {
+	w := walker{root: root, except: except, turn: turn, linked: map[uint64]struct{}{}, memory: memory, visit: visit}
+	self, err := root.StatFields(w.fields())
 	if err != nil {
 		return Total{}, err
 	}
-	w := walker{root: root, except: except, turn: turn, device: self.Device, linked: map[uint64]struct{}{}, memory: memory}
+	w.device = self.Device
 	defer func() {
 		w.memory.release()
 		for i := range w.stack {
 			w.stack[i].close()
 		}
 	}()
-	w.count(self)
+	w.count(dirfd.NewName("."), self)
 	err = w.enter(root, ".")
 	for err == nil && len(w.stack) > 0 {
 		err = cmp.Or(w.step(), turn.Pause())
@@ -101,10 +118,10 @@ func (w *walker) step() error {
 		if len(w.stack) == 1 && Excepted(name.String(), w.except) {
 			continue
 		}
-		stat, err := top.dir.Entry(name, w.device)
+		stat, err := top.dir.EntryFields(name, w.device, w.fields())
 		switch {
 		case err == nil:
-			w.count(stat)
+			w.count(name, stat)
 			if stat.IsDir() {
 				top.subdirs = append(top.subdirs, name.String())
 			}
@@ -115,7 +132,10 @@ func (w *walker) step() error {
 	return nil
 }
 
-func (w *walker) count(stat dirfd.Stat) {
+func (w *walker) count(name dirfd.Name, stat dirfd.Stat) {
+	if w.visit != nil {
+		w.visit(name, stat)
+	}
 	if stat.Links > 1 && !stat.IsDir() {
 		if _, seen := w.linked[stat.Inode]; seen {
 			return

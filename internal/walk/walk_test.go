@@ -20,7 +20,7 @@ func measure(t *testing.T, dir string, memory allowance) (total Total) {
 	}
 	defer root.Close()
 	turn := pace.NewPool(1).NewTurn(t.Context())
-	if _, err := turn.Run(func() (err error) { total, err = sum(root, "", turn, memory); return err }); err != nil {
+	if _, err := turn.Run(func() (err error) { total, err = sum(root, "", turn, memory, nil); return err }); err != nil {
 		t.Fatal(err)
 	}
 	return total

@@ -132,7 +132,7 @@ func TestNoWayOfWritingMakesAStampFalse(t *testing.T) {
 				deleteOldFiles()
 			}
 			f.Run(way.name, func(t *testing.T) {
-				f := &fixture{t, f.Tracker, f.disk, f.roots}
+				f := &fixture{T: t, Tracker: f.Tracker, disk: f.disk, roots: f.roots}
 				// XFS gives back what it has preallocated when the last way's file is closed.
 				f.settle()
 				before, step := f.du(a).bytes, way.begin(f, filepath.Join(a, way.name))

@@ -47,6 +47,7 @@ var chartSettings = []string{
 	`eviction.reclaim=true`, `eviction.capWrites=true`,
 	`agent.affinity={"nodeAffinity":{}}`, `agent.priorityClassName="p"`, `agent.securityContext={"runAsGroup":7}`,
 	`observer.affinity={"nodeAffinity":{}}`, `observer.priorityClassName="p"`, `observer.securityContext={"runAsGroup":7}`,
+	`metrics.open=true`, `metrics.secretName="other"`, `reader.ownNamespace=true`,
 }
 
 var flagArgument = regexp.MustCompile(`(?m)^ +- "?(--[^"\n]+)`)

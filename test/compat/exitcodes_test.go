@@ -42,7 +42,7 @@ func TestExitCodes(t *testing.T) {
 	busy.Status.VolumesInUse = []corev1.UniqueVolumeName{"kubernetes.io/csi/csi.test^disk-1"}
 	variables := map[string]string{
 		"NODE": strings.Join(node.args(), " "), "AGENT": strings.Join(withAgent.args(), " "), "EMPTY": t.TempDir(),
-		"CLEAR": startAPIServer(t, plainNode()).kubeconfig, "BUSY": startAPIServer(t, busy).kubeconfig,
+		"CLEAR": startAPIServer(t, plainNode()).Kubeconfig, "BUSY": startAPIServer(t, busy).Kubeconfig,
 	}
 	var today []string
 	for _, call := range calls {

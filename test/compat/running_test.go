@@ -21,7 +21,7 @@ func TestRunningPrograms(t *testing.T) {
 	m, cluster := machineWithVolume(t), startAPIServer(t, plainNode())
 	agentPort, observerPort := freeAddress(t), freeAddress(t)
 	stopAgent := start(t, m.args("NODE_NAME=N1", "agent", "--listen="+agentPort)...)
-	stopObserver := start(t, "observer", "--listen="+observerPort, "--kubeconfig="+cluster.kubeconfig)
+	stopObserver := start(t, "observer", "--listen="+observerPort, "--kubeconfig="+cluster.Kubeconfig)
 	socket := filepath.Join(m.runDir, "agent.sock")
 
 	var today []string
@@ -53,7 +53,7 @@ func TestRunningPrograms(t *testing.T) {
 		"status -o json":            output(t, m.args("status", "-o", "json")...),
 		"status --verify -o json":   output(t, newMachine(t).args("status", "--verify", "-o", "json")...),
 		"why -o json":               output(t, m.args("why", "-o", "json", "pv-1")...),
-		"nodes -o json":             output(t, "nodes", "-o", "json", "--kubeconfig="+cluster.kubeconfig),
+		"nodes -o json":             output(t, "nodes", "-o", "json", "--kubeconfig="+cluster.Kubeconfig),
 	} {
 		fields := decode[map[string]json.RawMessage](t, document)
 		for _, key := range []string{"version", "phase"} {

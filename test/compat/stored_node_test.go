@@ -22,8 +22,8 @@ func TestCleanupRemovesWhatAReleaseLeftOnANode(t *testing.T) {
 	forEachRelease(t, func(t *testing.T, dir string) {
 		before := decode[corev1.Node](t, read(t, dir+"/stored/node.json"))
 		cluster := startAPIServer(t, before)
-		output(t, "cleanup", "--kubeconfig="+cluster.kubeconfig)
-		after := cluster.currentNode(t)
+		output(t, "cleanup", "--kubeconfig="+cluster.Kubeconfig)
+		after := cluster.Node(t)
 
 		checkKeys := func(kind string, before, after map[string]string) {
 			for key := range before {
@@ -56,10 +56,10 @@ func TestStoredWaitOfALifecycleHookKeepsItsDeadline(t *testing.T) {
 		server := httptest.NewServer(&group)
 		t.Cleanup(server.Close)
 		address := freeAddress(t)
-		start(t, append(fakeasg.Env(server.URL), "observer", "--listen="+address, "--kubeconfig="+cluster.kubeconfig,
+		start(t, append(fakeasg.Env(server.URL), "observer", "--listen="+address, "--kubeconfig="+cluster.Kubeconfig,
 			"--lifecycle-hook=plimsoll", "--lifecycle-interval=1s", "--lifecycle-deadline=59m")...)
 		testenv.Eventually(t, "the hook to end at its deadline", func() error {
-			if now := cluster.currentNode(t).Annotations[key]; now != "" && timestamp.FindString(now) != timestamp.FindString(node.Annotations[key]) {
+			if now := cluster.Node(t).Annotations[key]; now != "" && timestamp.FindString(now) != timestamp.FindString(node.Annotations[key]) {
 				t.Fatalf("broken promise: the wait began again: %s was %s and is %s", key, node.Annotations[key], now)
 			}
 			if !strings.Contains(waitOK(t, "tcp", address, "/metrics"), `plimsoll_lifecycle_completions_total{reason="Deadline"} 1`) {

@@ -8,6 +8,10 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/plimsoll-io/plimsoll/internal/harness/fakeapi"
 )
 
 // A release's folder "stored" holds what its agent and observer really wrote: see package record.
@@ -23,8 +27,12 @@ func TestEveryStoredFileHasATest(t *testing.T) {
 	})
 }
 
-func startAgent(t *testing.T, m machine, cluster *apiServer, node string, args ...string) {
-	start(t, m.args(append([]string{"agent", "--listen=127.0.0.1:0", "--kubeconfig=" + cluster.kubeconfig, "--node-name=" + node}, args...)...)...)
+func startAPIServer(t *testing.T, node corev1.Node, pods ...corev1.Pod) *fakeapi.Server {
+	return fakeapi.Start(t, fakeapi.Cluster{Node: node, Pods: pods})
+}
+
+func startAgent(t *testing.T, m machine, cluster *fakeapi.Server, node string, args ...string) {
+	start(t, m.args(append([]string{"agent", "--listen=127.0.0.1:0", "--kubeconfig=" + cluster.Kubeconfig, "--node-name=" + node}, args...)...)...)
 }
 
 // restoreRunDir copies a release's run folder to the machine, as if the named file had been written

@@ -56,6 +56,8 @@ func TestPlugin(t *testing.T) {
 		}
 	})
 	t.Run("refusals", func(t *testing.T) { askWithoutRights(t, d, a.For(t)) })
+	t.Run("a reader's limits", func(t *testing.T) { askWhatAReaderMayNot(t, d, a.For(t)) })
+	t.Run("the node's /run is full", func(t *testing.T) { askWithRunFull(t, d, b.For(t)) })
 	t.Run("the kubelet is down", func(t *testing.T) {
 		a.For(t).Service("kubelet").Stop()
 		d.hears(t, "status "+a.NodeName, "cannot be asked", "HEARD", string(api.VolumeUnmountStuck))
@@ -143,8 +145,70 @@ func askWithoutRights(t *testing.T, d desk, a *lab.Lab) {
 	user := a.Namespace
 	a.Kubectl("create", "clusterrole", user, "--verb=get,list", "--resource=pods,nodes,persistentvolumeclaims")
 	a.Kubectl("create", "clusterrolebinding", user, "--clusterrole", user, "--user", user)
-	testenv.Must(t, wantAnswer(d.Plugin("status", a.NodeName, "--as", user), 1, "create pods/exec in the namespace plimsoll"))
-	testenv.Must(t, wantAnswer(d.Plugin("claims", "-A", "--as", user), 0, "get pods/proxy in the namespace plimsoll"))
+	const lacks = "create pods/portforward in the namespace plimsoll"
+	testenv.Must(t, wantAnswer(d.Plugin("status", a.NodeName, "--as", user), 1, lacks))
+	testenv.Must(t, wantAnswer(d.Plugin("claims", "-A", "--as", user), 0, lacks))
 	testenv.Must(t, wantAnswer(d.Plugin("status", "nowhere"), 1, `no node named "nowhere"`))
 	testenv.Must(t, wantAnswer(d.Plimsoll("status", "--node-name", a.NodeName), 1, "kubectl plimsoll status "+a.NodeName))
+}
+
+func askWhatAReaderMayNot(t *testing.T, d desk, a *lab.Lab) {
+	for _, right := range []string{"create pods --subresource=exec", "get pods --subresource=proxy", "get secrets", "create pods", "delete pods", "get nodes --subresource=proxy"} {
+		if r := a.Try(append([]string{"kubectl", "auth", "can-i", "--as", lab.Reader, "--namespace", lab.AgentNamespace}, strings.Fields(right)...)...); r.Code != 1 {
+			t.Errorf("a reader may %s: %s", right, r)
+		}
+	}
+	a.Kubectl("create", "secret", "generic", "keys", "--from-literal=key-of-the-bank=1")
+	pod := a.StartPod("keeper", "", lab.WithVolume("keys", corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "keys"}}))
+	secret := lab.PodDir(pod, "volumes", "kubernetes.io~secret", "keys")
+	a.Run("ln", "-s", secret, "/var/log/shortcut")
+	for _, path := range []string{secret, secret + "/..data", "/var/log/shortcut", "/run", "/proc/1/root" + secret} {
+		testenv.Must(t, wantAnswer(d.Plugin("du", path, "--node", a.NodeName), 1, "only root on the node"))
+	}
+	for _, name := range []string{lab.PodDir(pod), a.Namespace + "/keeper"} {
+		if r := d.Plugin("du", name, "--node", a.NodeName, "-o", "json"); r.Code != 0 || strings.Contains(r.Stdout, "key-of-the-bank") {
+			t.Errorf("du %s: %s", name, r)
+		}
+	}
+	testenv.Must(t, wantAnswer(a.Plimsoll("du", secret, "-o", "json"), 0, "key-of-the-bank"))
+	testenv.Must(t, wantAnswer(d.Plugin("explain", a.NodeName, "../volumes.json"), 1, "no incident or record"))
+}
+
+func askWithRunFull(t *testing.T, d desk, b *lab.Lab) {
+	pod := b.StartPod("quiet", "echo hello >/scratch/greeting", lab.WithEmptyDir("scratch"))
+	agent := b.AgentPod()
+	// The node's /run is a tmpfs of its own.
+	b.Sh(`mount -o remount,size=$(($(df -k --output=used /run | tail -n 1) + 1024))k /run; cat /dev/zero >/run/filler || true`)
+	defer b.Sh(`mount -o remount,size=50% /run; rm /run/filler`)
+	if r := b.Try("kubectl", "exec", "--namespace", agent.Namespace, agent.Name, "--", "plimsoll", "--version"); r.Code == 0 {
+		t.Fatal("exec still works, so /run is not full")
+	}
+	d.hears(t, "status "+b.NodeName, "quiet")
+	d.hears(t, "du node/"+b.NodeName, "FREES")
+	d.hears(t, "du quiet -n "+pod.Namespace, "greeting")
+	d.hears(t, "why quiet -n "+pod.Namespace, "Nothing is wrong")
+	d.hears(t, "history "+b.NodeName, "DiskPressure")
+	d.hears(t, "top "+b.NodeName, "quiet")
+	if r := d.Plugin("nodes", "-o", "json"); !slices.ContainsFunc(nodesOf(t, r), func(n fleetNode) bool { return n.Name == b.NodeName && len(n.Disks) > 0 }) {
+		t.Error(r)
+	}
+}
+
+type fleetNode struct {
+	Name  string
+	Disks []json.RawMessage
+}
+
+func nodesOf(t *testing.T, r lab.Result) []fleetNode {
+	var answer struct {
+		Nodes   []fleetNode
+		Missing []api.Missing
+	}
+	testenv.Must(t, json.Unmarshal([]byte(r.Stdout), &answer))
+	for _, missing := range answer.Missing {
+		if strings.Contains(missing.Reason, "forbidden") {
+			t.Errorf("a reader lacks a right: %s", missing.Reason)
+		}
+	}
+	return answer.Nodes
 }

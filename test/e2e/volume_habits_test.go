@@ -104,21 +104,26 @@ func TestVolumeThatStartsToMoveIsStuckNoMore(t *testing.T) {
 	})
 }
 
-func TestLocalDataHoldsANodeOnlyWhenAsked(t *testing.T) {
-	l := lab.Separate(t, lab.Options{NoAgent: true})
+func TestLocalDataHoldsANodeUnlessAllowed(t *testing.T) {
+	l := lab.Separate(t, lab.Options{})
 	vol, _ := localVolume(t, l)
-	if r := l.Plimsoll("wait-detached", "--node-name", l.NodeName); r.Code != 0 || !strings.Contains(r.Stderr, "Warning: "+vol.PV) {
-		t.Errorf("without the flag: %s", r)
-	}
-	if r := l.Plimsoll("wait-detached", "--node-name", l.NodeName, "--hold-local-data", "--timeout=0"); r.Code != 1 || !strings.Contains(r.Stdout, "LocalData") {
-		t.Errorf("with the flag: %s", r)
+	l.Kubectl("cordon", l.NodeName)
+	for flags, holds := range map[string]bool{
+		"": true, "--hold-local-data": true, "--only-if-leaving --hold-local-data": true, "--allow-local-data": false, "--only-if-leaving": false,
+	} {
+		r := l.Plimsoll(append([]string{"wait-detached", "--node-name", l.NodeName, "--timeout=0"}, strings.Fields(flags)...)...)
+		held, warned := r.Code == 1 && strings.Contains(r.Stdout, "LocalData"), r.Code == 0 && strings.Contains(r.Stderr, "Warning: "+vol.PV)
+		if held != holds || warned == holds {
+			t.Errorf("with %q: %s", flags, r)
+		}
 	}
 	for _, node := range readCluster(t, l).Nodes {
 		if slices.Contains(node.Blockers, api.Blocker{Reason: api.BlockerLocalData, Volume: vol.PV}) != (node.Name == l.NodeName) {
 			t.Errorf("%s has the blockers %+v", node.Name, node.Blockers)
 		}
 	}
-	ended := l.Launch(lab.Binary(), "wait-detached", "--node-name", l.NodeName, "--hold-local-data", "--timeout=2m")
+	// With the agent's own rights, the wait must still be able to end.
+	ended := l.Launch("kubectl", "exec", "--namespace", lab.AgentNamespace, l.AgentPod().Name, "--", "plimsoll", "wait-detached", "--timeout=2m")
 	l.Kubectl("delete", "pvc", vol.Claim)
 	if r := ended(); r.Code != 0 {
 		t.Errorf("with the claim gone: %s", r)

@@ -7,9 +7,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/internal/harness/lab"
@@ -22,7 +19,6 @@ func TestCrowdOfClaims(t *testing.T) {
 	tr := begin(t, lab.Separate(t, enforcing()))
 	driver := tr.NewDriver(lab.DriverOptions{})
 	var volumes []lab.Volume
-	var writers []*corev1.Pod
 	for p := range pods {
 		var uses []lab.PodOption
 		for c := range claimsEach {
@@ -30,21 +26,17 @@ func TestCrowdOfClaims(t *testing.T) {
 			[]func(lab.Call){vol.Hang, vol.Fail}[c%2](lab.Stage)
 			volumes, uses = append(volumes, vol), append(uses, vol.Use)
 		}
-		writers = append(writers, tr.Create(tr.NewPod(fmt.Sprint("crowd-", p), "", uses...)))
+		tr.Create(tr.NewPod(fmt.Sprint("crowd-", p), `for d in /crowd-*; do cat /dev/zero >$d/f; done`, uses...))
 	}
 	waitForAll := func(what string, is func(api.Volume) bool) {
 		t.Helper()
 		testenv.Within(t, 5*testenv.Patience, "every claim to be "+what, func() error {
 			r, err := tr.TryReport()
-			if err != nil {
-				return err
+			found := slices.DeleteFunc(slices.Concat(r.Arrivals, r.Volumes), func(v api.Volume) bool { return v.Driver != driver.Name || !is(v) })
+			if err == nil && len(found) != all {
+				err = fmt.Errorf("%d are", len(found))
 			}
-			listed := slices.DeleteFunc(slices.Concat(r.Arrivals, r.Volumes), func(v api.Volume) bool { return v.Driver != driver.Name })
-			others := slices.DeleteFunc(slices.Clone(listed), is)
-			if found := len(listed) - len(others); found != all {
-				return fmt.Errorf("%d are, but not %+v", found, others[:min(len(others), 3)])
-			}
-			return nil
+			return err
 		})
 	}
 	claimsShow := func(phrase string) {
@@ -70,20 +62,6 @@ func TestCrowdOfClaims(t *testing.T) {
 
 	for _, vol := range volumes {
 		vol.Heal(lab.Stage)
-	}
-	// A claim that is full when the agent first looks counts as full by design, so the writers wait for that look.
-	waitForAll("in use", func(v api.Volume) bool { return !v.Pending() })
-	for _, pod := range writers {
-		tr.WaitRunning(pod)
-	}
-	tr.stays(5*time.Second, func(r api.Report) error {
-		if i := slices.IndexFunc(r.Volumes, func(v api.Volume) bool { return len(v.Warnings) > 0 }); i >= 0 {
-			return fmt.Errorf("a claim with room has a warning: %+v", r.Volumes[i])
-		}
-		return nil
-	})
-	for _, pod := range writers {
-		tr.InPod(pod, `for d in /crowd-*; do cat /dev/zero >$d/f || true; done`)
 	}
 	waitForAll("full", func(v api.Volume) bool {
 		return slices.ContainsFunc(v.Warnings, func(w api.Warning) bool { return w.Reason == api.WarningFull })

@@ -10,7 +10,7 @@ lab() { test/lab/node.sh "$@" 9>&-; }
 node() { lab exec "$@"; }
 say() { printf '\n# %s\n' "$*"; }
 show() { printf '\n$ %s\n' "$*"; node "$@"; }
-plimsoll() { printf '\n$ kubectl plimsoll %s\n' "$*"; node "$PWD/bin/kubectl-plimsoll" "$@"; }
+plimsoll() { printf '\n$ kubectl plimsoll %s\n' "$*"; node "$PWD/bin/kubectl-plimsoll" --as on-call "$@"; }
 trap 'lab down' EXIT
 
 say "Starting a Kubernetes node in namespaces of its own."
@@ -19,6 +19,10 @@ KUBELET_EXTRA="nodeStatusUpdateFrequency: 2s" lab up
 say "Deploying Plimsoll. A volume counts as stuck after 10 s here; the default is 2 min."
 node ctr images import dist/plimsoll.tar >/dev/null
 sed 's/--stuck-after=.*/--stuck-after=10s/' deploy/plimsoll.yaml | node kubectl apply -f - >/dev/null
+
+say "The person on call gets the roles plimsoll-reader, and no other right."
+node kubectl create clusterrolebinding on-call --clusterrole plimsoll-reader --user on-call >/dev/null
+node kubectl -n plimsoll create rolebinding on-call --role plimsoll-reader --user on-call >/dev/null
 
 say "Starting a pod with a volume."
 disks=$(realpath "${LAB:-/var/tmp/plimsoll-lab}")/lab-node

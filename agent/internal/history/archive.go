@@ -13,6 +13,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/internal/beat"
 	"github.com/plimsoll-io/plimsoll/internal/text"
@@ -24,6 +26,8 @@ const (
 	retryAfter = 5 * time.Second
 	// blockedAfter is how long a write may take before it is reported.
 	blockedAfter = 10 * time.Second
+	// checkEvery is how often the file is checked to be still in its folder.
+	checkEvery = 10 * time.Second
 )
 
 // Archive keeps incidents in the state folder. Only Run and Incident touch the disk, and neither holds the lock meanwhile.
@@ -35,8 +39,11 @@ type Archive struct {
 	// reading lets one caller at a time wait on a disk that hangs.
 	reading chan struct{}
 
-	mu        sync.Mutex
+	mu sync.Mutex
+	// opened is the file that saved and unread describe. It is nil until that has been read.
+	opened    *os.File
 	saved     index
+	unread    string
 	unsaved   map[identity]*api.Incident
 	err       error
 	busySince time.Time
@@ -50,7 +57,7 @@ func NewArchive(dir string) *Archive {
 	}
 }
 
-// ReadArchive returns what is in dir, for a command that has no agent to ask. It writes nothing.
+// ReadArchive returns what is in dir, for a command that has no agent to ask. It writes nothing, and keeps the file open.
 func ReadArchive(dir string) (*Archive, error) {
 	opened, err := os.Open(filepath.Join(dir, FileName))
 	if err != nil {
@@ -61,8 +68,13 @@ func ReadArchive(dir string) (*Archive, error) {
 		return nil, err
 	}
 	a := NewArchive(dir)
-	a.saved = f.index
-	return a, f.Close()
+	a.show(f)
+	return a, nil
+}
+
+// show has readers see what a file has now.
+func (a *Archive) show(f *file) {
+	a.update(func() { a.opened, a.saved, a.unread = f.File, maps.Clone(f.index), f.describe() })
 }
 
 // Run saves incidents until ctx ends, and then tries once more.
@@ -72,26 +84,44 @@ func (a *Archive) Run(ctx context.Context) {
 		last = ctx.Err() != nil
 		a.update(func() { a.busySince = time.Now() })
 		var err error
-		if f == nil {
-			f, err = openToWrite(a.dir)
-			if err == nil {
-				a.update(func() { a.saved = maps.Clone(f.index) })
-				close(a.loaded)
-			}
-		}
-		if f != nil {
-			err = cmp.Or(f.grow(), a.flush(f))
+		if f, err = a.ensureOpen(f); f != nil {
+			err = cmp.Or(err, f.grow(), a.flush(f))
 		}
 		a.update(func() { a.err, a.busySince = err, time.Time{} })
 		if err != nil {
 			beat.Sleep(ctx, retryAfter)
 		} else {
-			a.wake.Sleep(ctx, time.Hour)
+			a.wake.Sleep(ctx, checkEvery)
 		}
 	}
 	if f != nil {
 		_ = f.Close() // Everything that was written has been synced.
 	}
+}
+
+// ensureOpen returns the file to save to, given the one that was used last, if any. With an error it may still return that one.
+func (a *Archive) ensureOpen(last *file) (f *file, err error) {
+	dir := a.dir
+	if last != nil {
+		if last.isInPlace() {
+			return last, nil
+		}
+		if dir, err = last.putBack(); err != nil {
+			return last, fmt.Errorf("the history's file has been removed, and cannot be made again: %w", err)
+		}
+		// A file that was only cut short is opened anew too, and so must be unlocked first.
+		_ = unix.Flock(int(last.Fd()), unix.LOCK_UN)
+	}
+	if f, err = openToWrite(dir); err != nil {
+		return last, err
+	}
+	a.show(f)
+	if last == nil {
+		close(a.loaded)
+	} else {
+		_ = last.Close()
+	}
+	return f, nil
 }
 
 // update runs change under the lock.
@@ -110,8 +140,9 @@ func (a *Archive) flush(f *file) (first error) {
 	for _, incident := range waiting {
 		err := f.save(*incident)
 		first = cmp.Or(first, err)
+		a.show(f)
 		a.update(func() {
-			a.saved, a.busySince = maps.Clone(f.index), time.Now()
+			a.busySince = time.Now()
 			if err == nil && a.unsaved[identityOf(*incident)] == incident {
 				delete(a.unsaved, identityOf(*incident))
 			}
@@ -146,6 +177,16 @@ func (a *Archive) Problem() string {
 	return ""
 }
 
+// Unread says what of the file could not be read, or is empty.
+func (a *Archive) Unread() string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.opened == nil {
+		return "the file has not been read"
+	}
+	return a.unread
+}
+
 // List returns the incidents without their details, the oldest first.
 func (a *Archive) List() []api.Incident { return a.listWith(nil) }
 
@@ -176,30 +217,35 @@ func byAge(a, b api.Incident) int { return cmp.Or(a.Began.Compare(b.Began), cmp.
 
 // Incident returns the incident that has an ID, or for api.LastIncident the newest.
 func (a *Archive) Incident(ctx context.Context, id string) (api.Incident, error) {
-	head, err := find(a.List(), id)
+	head, err := a.find(a.List(), id)
 	if err != nil {
 		return head, err
 	}
 	return a.whole(ctx, identityOf(head))
 }
 
-func find(list []api.Incident, id string) (api.Incident, error) {
+func (a *Archive) find(list []api.Incident, id string) (api.Incident, error) {
 	for _, head := range slices.Backward(list) {
 		if head.ID == id || id == api.LastIncident || strings.EqualFold(id, string(head.Kind)) {
 			return head, nil
 		}
 	}
-	if len(list) == 0 {
+	asked := text.Truncate(id, 64)
+	switch unread := a.Unread(); {
+	case unread != "":
+		return api.Incident{}, fmt.Errorf("no incident %q is in what could be read of the node's history: %s", asked, unread)
+	case len(list) == 0:
 		return api.Incident{}, errors.New("the node's history has no incident")
 	}
-	return api.Incident{}, fmt.Errorf("the node's history has no incident %q; the latest is %s", text.Truncate(id, 64), list[len(list)-1].ID)
+	return api.Incident{}, fmt.Errorf("the node's history has no incident %q; the latest is %s", asked, list[len(list)-1].ID)
 }
 
 // whole returns an incident with its details.
 func (a *Archive) whole(ctx context.Context, key identity) (api.Incident, error) {
 	var waiting *api.Incident
 	var where stored
-	a.update(func() { waiting, where = a.unsaved[key], a.saved[key] })
+	var opened *os.File
+	a.update(func() { waiting, where, opened = a.unsaved[key], a.saved[key], a.opened })
 	if waiting != nil {
 		return *waiting, nil
 	}
@@ -209,9 +255,9 @@ func (a *Archive) whole(ctx context.Context, key identity) (api.Incident, error)
 	case <-ctx.Done():
 		return api.Incident{}, ctx.Err()
 	}
-	incident, err := readSlot(a.dir, where.slot)
+	incident, err := readSlot(opened, where.slot)
 	if errors.Is(err, errNoEntry) || err == nil && identityOf(incident) != key {
-		return api.Incident{}, fmt.Errorf("the incident %s has just been written over; ask again", key.id)
+		return api.Incident{}, fmt.Errorf("the incident %s is damaged, or has just been written over", key.id)
 	}
 	return incident, err
 }

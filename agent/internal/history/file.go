@@ -1,6 +1,7 @@
 package history
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -26,8 +27,9 @@ const FileName = "history"
 type file struct {
 	*os.File
 	index index
-	// free has the slots that are empty, torn or out of date. Any other slot that the index lacks is from a later release.
+	// free has the slots that are empty or out of date.
 	free []int
+	unread
 	// length is how many slots the disk has had room for.
 	length int
 }
@@ -54,35 +56,54 @@ func openToWrite(dir string) (*file, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	opened, err := os.OpenFile(filepath.Join(dir, FileName), os.O_RDWR|os.O_CREATE|unix.O_NOFOLLOW, 0o600)
+	name := filepath.Join(dir, FileName)
+	_, absent := os.Lstat(name)
+	opened, err := os.OpenFile(name, os.O_RDWR|os.O_CREATE|unix.O_NOFOLLOW, 0o600)
 	if err != nil {
 		return nil, err
 	}
 	if err := unix.Flock(int(opened.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot lock %s, as when another agent has it: %w", opened.Name(), err), opened.Close())
 	}
-	return load(opened)
+	f, err := load(opened)
+	if err == nil && absent != nil {
+		f.isShort = false // It has only just been made.
+	}
+	return f, err
 }
 
 // load reads every slot. It closes the file if it fails.
 func load(opened *os.File) (*file, error) {
 	f := &file{File: opened, index: index{}}
-	for slot := make([]byte, slotBytes); f.length < slots; f.length++ {
-		if _, err := f.ReadAt(slot, int64(f.length)*slotBytes); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
+	for buffer := make([]byte, slotBytes); f.length < slots && !f.isShort; f.length++ {
+		n, err := f.ReadAt(buffer, int64(f.length)*slotBytes)
+		if f.isShort = errors.Is(err, io.EOF); err != nil && !f.isShort {
 			return nil, errors.Join(err, f.Close())
 		}
-		e, err := unpack(slot)
-		switch {
-		case errors.Is(err, formats.ErrNewer):
-		case err != nil || e.Revision <= f.index[identityOf(e.Incident)].revision:
-			f.free = append(f.free, f.length)
-		default:
-			f.place(e.Incident, f.length, e.Revision)
+		// An entry is at the start of its slot, so it can be whole in a slot that is not.
+		if f.isShort && isBlank(buffer[:n]) {
+			break
 		}
+		f.sort(f.length, buffer[:n])
 	}
 	return f, nil
+}
+
+// sort notes what one slot holds.
+func (f *file) sort(slot int, content []byte) {
+	e, err := unpack(content)
+	switch {
+	case errors.Is(err, formats.ErrNewer):
+		f.newer++
+	case bytes.HasPrefix(content, []byte(cutMark)):
+		f.cuts = append(f.cuts, slot)
+	case err != nil && !isBlank(content):
+		f.damaged = append(f.damaged, slot)
+	case err != nil || e.Revision <= f.index[identityOf(e.Incident)].revision:
+		f.free = append(f.free, slot)
+	default:
+		f.place(e.Incident, slot, e.Revision)
+	}
 }
 
 // place notes where an incident now is, and frees the slot that it was in.
@@ -101,11 +122,16 @@ func (f *file) grow() error {
 		return nil
 	}
 	var err error
-	for zeros := make([]byte, slotBytes); f.length < slots; f.length++ {
-		if _, err = f.WriteAt(zeros, int64(f.length)*slotBytes); err != nil {
+	for ; f.length < slots; f.length++ {
+		content := make([]byte, slotBytes)
+		if f.isShort {
+			copy(content, cutMark)
+		}
+		if _, err = f.WriteAt(content, int64(f.length)*slotBytes); err != nil {
 			break
 		}
-		f.free = append(f.free, f.length)
+		f.isShort = false
+		f.sort(f.length, content)
 	}
 	return errors.Join(err, f.Sync(), syncFolder(filepath.Dir(f.Name())), syncFolder(filepath.Dir(filepath.Dir(f.Name()))))
 }
@@ -125,6 +151,9 @@ func (f *file) save(incident api.Incident) error {
 	packed, err := pack(incident, revision)
 	if err != nil {
 		return err
+	}
+	if len(f.free) == 0 {
+		f.free = f.giveUp()
 	}
 	if len(f.free) == 0 && f.length == slots {
 		f.forgetOne(identityOf(incident))
@@ -162,17 +191,13 @@ func (f *file) forgetOne(keep identity) {
 	f.free = append(f.free, oldest.slot)
 }
 
-// readSlot returns the incident that is in one slot of the file in dir.
-func readSlot(dir string, slot int) (api.Incident, error) {
-	opened, err := os.Open(filepath.Join(dir, FileName))
-	if err != nil {
-		return api.Incident{}, err
-	}
-	defer opened.Close()
+// readSlot returns the incident that is in one slot of a history's file.
+func readSlot(opened *os.File, slot int) (api.Incident, error) {
 	data := make([]byte, slotBytes)
-	if _, err := opened.ReadAt(data, int64(slot)*slotBytes); err != nil {
+	n, err := opened.ReadAt(data, int64(slot)*slotBytes)
+	if err != nil && !errors.Is(err, io.EOF) {
 		return api.Incident{}, err
 	}
-	e, err := unpack(data)
+	e, err := unpack(data[:n])
 	return e.Incident, err
 }

@@ -269,6 +269,9 @@ func (r *Recorder) Problem() string {
 	return r.archive.Problem()
 }
 
+// Unread says what of the history's file could not be read, or is empty.
+func (r *Recorder) Unread() string { return r.archive.Unread() }
+
 // List returns the incidents without their details, the oldest first.
 func (r *Recorder) List() []api.Incident {
 	r.mu.Lock()
@@ -281,7 +284,7 @@ func (r *Recorder) Incident(ctx context.Context, id string) (api.Incident, error
 	r.mu.Lock()
 	open := r.snapshots()
 	r.mu.Unlock()
-	head, err := find(r.archive.listWith(open), id)
+	head, err := r.archive.find(r.archive.listWith(open), id)
 	if err != nil {
 		return head, err
 	}

@@ -3,6 +3,7 @@
 package store
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -139,6 +140,17 @@ func pruneRecords(dir, keep string) error {
 		}
 	}
 	return nil
+}
+
+// ReadRecord returns the text of a record in a run folder. Of name only the last part counts, so no other file can be had this way.
+func ReadRecord(runDir, name string) (json.RawMessage, error) {
+	name = filepath.Base(name)
+	document, err := os.ReadFile(filepath.Join(runDir, "decisions", name))
+	if err != nil {
+		return nil, fmt.Errorf("there is no incident or record named %q; history lists the incidents, and status the latest records", name)
+	}
+	_, err = records.Read(bytes.NewReader(document))
+	return document, err
 }
 
 // Records returns the records that can be read, the oldest first.

@@ -116,6 +116,7 @@ func (a *arrival) updateVerdict(now time.Time, stuckAfter time.Duration) {
 	a.verdict = causes.Verdict{}
 	if a.onNode != nil {
 		facts := a.facts
+		facts.Namespace, facts.Pod = a.pod.Namespace, a.pod.Name
 		facts.ArrivalOnNode, facts.Idle = *a.onNode, now.Sub(a.progressAt)
 		facts.Disk, facts.Resize = cmp.Or(a.facts.Disk, facts.Disk), a.facts.Resize
 		facts.Overdue = now.Sub(a.lateFrom) >= stuckAfter && facts.Idle >= slowestStep

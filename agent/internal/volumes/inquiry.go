@@ -15,22 +15,46 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/internal/volumes/causes"
 	"github.com/plimsoll-io/plimsoll/agent/internal/volumes/evidence"
 	"github.com/plimsoll-io/plimsoll/internal/fspath"
+	"github.com/plimsoll-io/plimsoll/internal/linux"
 	"github.com/plimsoll-io/plimsoll/internal/text"
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
 // Inquiry answers one `plimsoll why` about one volume or mount. It saves nothing and posts no Event.
 type Inquiry struct {
+	from    *Inquirer
 	tracker *Tracker
 	node    source.Facts
 	// problem is why the kubelet's folders could not be read, which need not matter for a plain mount.
 	problem error
 }
 
-// NewInquiry reads the kubelet's folders, if there are any.
-func NewInquiry(host stats.Host, node source.Facts) *Inquiry {
-	tracker := New(Options{Host: host, Log: slog.New(slog.DiscardHandler)})
-	return &Inquiry{tracker: tracker, node: node, problem: tracker.refresh(node)}
+// End lets the next inquiry begin.
+func (q *Inquiry) End() { q.from.idle <- q.tracker.examiner }
+
+// Inquirer makes one Inquiry at a time. They share an examiner, which remembers the calls that are still blocked on a hung volume,
+// so that asking again and again does not cost more and more threads.
+type Inquirer struct {
+	host stats.Host
+	idle chan *evidence.Examiner
+}
+
+// NewInquirer returns an Inquirer for the volumes on a host.
+func NewInquirer(host stats.Host) *Inquirer {
+	i := &Inquirer{host, make(chan *evidence.Examiner, 1)}
+	i.idle <- evidence.NewExaminer(host, linux.Kernel{})
+	return i
+}
+
+// Begin waits for its turn, and reads the kubelet's folders if there are any. The caller must End the inquiry.
+func (i *Inquirer) Begin(ctx context.Context, node source.Facts) (*Inquiry, error) {
+	tracker := New(Options{Host: i.host, Log: slog.New(slog.DiscardHandler)})
+	select {
+	case tracker.examiner = <-i.idle:
+		return &Inquiry{from: i, tracker: tracker, node: node, problem: tracker.refresh(node)}, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }
 
 // Mount says what would keep a mount that is not the kubelet's from being unmounted. It reports false

@@ -1,14 +1,40 @@
 package cli
 
 import (
+	"context"
 	"fmt"
+	"io"
 	"os"
+	"regexp"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/cmd/internal/render"
 	"github.com/plimsoll-io/plimsoll/internal/records"
 )
+
+var incidentID = regexp.MustCompile(`^((?i)last|DiskPressure|\d{8}-\d{6}(-\d+)?)$`)
+
+// IsIncidentID reports whether the argument of explain names an incident, and not a record's file.
+func IsIncidentID(word string) bool { return incidentID.MatchString(word) }
+
+// ExplainIncident replays the eviction decisions of an incident.
+func ExplainIncident(ctx context.Context, cmd *cobra.Command, from Historian, id string) error {
+	if strings.EqualFold(id, api.LastIncident) {
+		id = string(api.IncidentDiskPressure) // No other kind has decisions.
+	}
+	incident, err := readIncident(ctx, cmd, from, id)
+	if err != nil {
+		return err
+	}
+	page, err := render.Explanations(incident, render.TerminalWidth())
+	if err != nil {
+		return err
+	}
+	return WritePage(cmd, page)
+}
 
 // ExplainFile replays the eviction record in a file, or on standard input if the name is "-".
 func ExplainFile(cmd *cobra.Command, name string) error {
@@ -21,6 +47,11 @@ func ExplainFile(cmd *cobra.Command, name string) error {
 		defer file.Close()
 		in = file
 	}
+	return ExplainRecord(cmd, name, in)
+}
+
+// ExplainRecord replays the eviction record that was read from a file of a name.
+func ExplainRecord(cmd *cobra.Command, name string, in io.Reader) error {
 	record, err := records.Read(in)
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)

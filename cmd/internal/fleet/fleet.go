@@ -1,4 +1,4 @@
-// Package fleet is what the plugin knows of many nodes at once. It reads that from the agents' metrics, and does no I/O of its own.
+// Package fleet is what the plugin knows of many nodes at once. It reads that from the agents' summaries, and does no I/O of its own.
 package fleet
 
 import (

@@ -84,41 +84,11 @@ func (a agentPod) notRunning() string {
 	return ""
 }
 
-// flags returns those of the agent's arguments that set the named flags.
-func (a agentPod) flags(names ...string) (found []string) {
-	args := a.container().Args
-	for i, arg := range args {
-		name, _, joined := strings.Cut(arg, "=")
-		if !slices.Contains(names, name) {
-			continue
-		}
-		if !joined && i+1 < len(args) {
-			arg += "=" + args[i+1]
-		}
-		found = append(found, arg)
+// cannotAnswer is notRunning, and also names an agent that has no way in for the plugin.
+func (a agentPod) cannotAnswer() string {
+	why := a.notRunning()
+	if why == "" && !slices.Contains(a.container().Args, "--serve-readers") {
+		why = "the agent (" + a.container().Image + ") is too old for this plugin, or lacks --serve-readers: upgrade it with the chart or the manifests"
 	}
-	return found
-}
-
-// metricsTarget returns the agent's port in the form that pods/proxy takes.
-func (a agentPod) metricsTarget() string {
-	scheme, port := "http", int32(9731)
-	if a.servesTLS() {
-		scheme = "https"
-	}
-	for _, p := range a.container().Ports {
-		if p.Name == "metrics" {
-			port = p.ContainerPort
-		}
-	}
-	return fmt.Sprintf("%s:%s:%d", scheme, a.Name, port)
-}
-
-func (a agentPod) servesTLS() bool { return len(a.flags("--web-config-file")) > 0 }
-
-// wantsCertificate reports whether the port admits only clients with a certificate. The kubelet has none either, so the chart then
-// has it probe with a bare connection.
-func (a agentPod) wantsCertificate() bool {
-	probe := a.container().ReadinessProbe
-	return a.servesTLS() && probe != nil && probe.TCPSocket != nil
+	return why
 }

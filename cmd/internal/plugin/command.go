@@ -1,8 +1,8 @@
 // Package plugin is kubectl plimsoll. It reaches the agents through the API server, with the user's own rights.
 //
-// A question about one node is answered by running plimsoll in that node's agent (exec.go), so the plugin need not know that
-// agent's release. If that fails, what the API server last knew stands in (lastknown.go). A question about all nodes is answered from
-// the agents' metrics (scrape.go).
+// There is one way in: a port-forward to the loopback of an agent's pod (tunnel.go). A question about one node is put to that node's
+// agent, and if that fails, what the API server last knew stands in (lastknown.go). A question about all nodes is answered from each
+// agent's summary (fleet.go).
 package plugin
 
 import (
@@ -91,7 +91,7 @@ func (p *plugin) connect(cmd *cobra.Command, _ []string) error {
 		return fmt.Errorf("read the kubeconfig: %w", err)
 	}
 	config.UserAgent = "kubectl-plimsoll"
-	config.QPS = -1 // maxScrapes bounds the requests.
+	config.QPS = -1 // maxAsked bounds the requests.
 	p.config, p.notices = config, cmd.ErrOrStderr()
 	p.client, err = apiclient.New(*config)
 	return err

@@ -5,10 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,17 +24,53 @@ import (
 // maxEvents is how many Events stand in for an agent's answer.
 const maxEvents = 15
 
-// answer writes the agent's answer to a question, or what the API server last knew if the agent cannot be reached.
-func (p *plugin) answer(ctx context.Context, q question, out io.Writer) error {
-	err := p.ask(ctx, q, out)
-	if _, unreachable := errors.AsType[unreachableError](err); !unreachable {
-		return err
-	}
-	known, err := p.lastKnown(ctx, q, err)
+// question is what to ask the agent of one node about.
+type question struct {
+	node string
+	// name is how the agent knows the subject. It is empty for the node itself.
+	name string
+	// about is the object whose Events matter if the agent cannot be asked.
+	about corev1.ObjectReference
+}
+
+// ask calls use with a client of a node's agent. If the agent cannot be reached, it returns what the API server last knew instead.
+func (p *plugin) ask(ctx context.Context, q question, use func(*api.Client) error) (*fleet.LastKnown, error) {
+	agents, err := p.findAgents(ctx, q.node)
 	if err != nil {
+		return nil, err
+	}
+	client := p.clientOf(agents[q.node])
+	defer client.Close()
+	switch err = use(client); {
+	case err != nil && ctx.Err() != nil:
+		return nil, errors.New("interrupted")
+	case errors.Is(err, errNoRight):
+		return nil, errors.New("to ask an agent " + reasonOf(err))
+	case !errors.Is(err, api.ErrNoAgent):
+		return nil, err
+	}
+	known, err := p.lastKnown(ctx, q, errors.New(reasonOf(err)))
+	if err != nil {
+		return nil, err
+	}
+	return &known, nil
+}
+
+// answer is ask for a use that writes its own result. It writes what stands in for that.
+func (p *plugin) answer(cmd *cobra.Command, q question, use func(*api.Client) error) error {
+	known, err := p.ask(cmd.Context(), q, use)
+	if known == nil {
 		return err
 	}
-	return cli.Write(out, p.output, known, render.LastKnown(known, time.Now(), render.TerminalWidth()))
+	return cli.WriteResult(cmd, p.output, known, render.LastKnown(*known, time.Now(), render.TerminalWidth()))
+}
+
+// reasonOf says why an agent could not be asked.
+func reasonOf(err error) string {
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
+		return "no answer came in time, from the kubelet or from the agent"
+	}
+	return strings.TrimPrefix(err.Error(), api.ErrNoAgent.Error()+": ")
 }
 
 // lastKnown reads the conditions and the Events of a node whose agent could not be asked, for the reason why.

@@ -20,8 +20,8 @@ import (
 // maxNodesAsked bounds the answers about a volume that many nodes share.
 const maxNodesAsked = 3
 
-// locate turns a name into a question for each node that knows of it, the most telling first. The questions have no args yet. That
-// of a node has no name. With leaving, it also finds the nodes that a volume has yet to leave.
+// locate turns a name into a question for each node that knows of it, the most telling first.
+// With leaving, it also finds the nodes that a volume has yet to leave.
 func (p *plugin) locate(ctx context.Context, word string, leaving bool) ([]question, error) {
 	n, err := parseName(word, p.namespace)
 	var o object

@@ -1,15 +1,17 @@
 package plugin
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/cmd/internal/cli"
+	"github.com/plimsoll-io/plimsoll/cmd/internal/fleet"
+	"github.com/plimsoll-io/plimsoll/cmd/internal/render"
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
@@ -56,52 +58,63 @@ func (p *plugin) addNameFlags(cmd *cobra.Command) {
 	cli.AddOutputFlag(cmd.Flags(), &p.output)
 }
 
-// why asks each node in turn. It fails only if none answers.
-func (p *plugin) why(cmd *cobra.Command, questions []question) (failure error) {
-	var answers []document
-	answered := false
-	for i, q := range questions {
-		q.args = []string{"why"}
-		var err error
-		if p.output == cli.JSON {
-			answers, err = p.addDocument(cmd.Context(), q, answers)
-		} else {
-			if i > 0 {
-				fmt.Fprintln(cmd.OutOrStdout())
-			}
-			fmt.Fprintf(cmd.OutOrStdout(), "On node %s:\n", text.Clean(q.node))
-			err = p.answer(cmd.Context(), q, cmd.OutOrStdout())
-		}
-		if _, told := errors.AsType[cli.ExitError](err); err != nil && !told && len(questions) > 1 {
-			p.notice(err.Error())
-			err = cli.ExitError{Code: cli.ExitFailure}
-		}
-		answered, failure = answered || err == nil, err
-	}
-	if !answered {
-		return failure
-	} else if p.output == cli.Text {
-		return nil
-	}
-	if len(answers) > 1 {
-		answers[0]["elsewhere"], _ = json.Marshal(answers[1:])
-	}
-	return cli.WriteResult(cmd, cli.JSON, answers[0], "")
+// whyTimeout allows for the agent's look at every process of a large node.
+const whyTimeout = 45 * time.Second
+
+// whyResult is the JSON of one node's answer: a volume, or else what the API server last knew. The first has those of the other nodes.
+type whyResult struct {
+	*api.Volume
+	*fleet.LastKnown
+	Node      string      `json:"node"`
+	Elsewhere []whyResult `json:"elsewhere,omitempty"`
 }
 
-// document is an agent's JSON, with any fields that only a later release knows.
-type document map[string]json.RawMessage
+// why asks each node in turn. It fails only if none answers.
+func (p *plugin) why(cmd *cobra.Command, questions []question) (failure error) {
+	var results []whyResult
+	for _, q := range questions {
+		result, page, err := p.whyOn(cmd.Context(), q)
+		switch {
+		case err != nil && len(questions) > 1:
+			p.notice("On node " + q.node + ": " + err.Error())
+			failure = cli.ExitError{Code: cli.ExitFailure}
+			continue
+		case err != nil:
+			return err
+		case p.output == cli.Text:
+			if len(results) > 0 {
+				fmt.Fprintln(cmd.OutOrStdout())
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "On node %s:\n%s", text.Clean(q.node), page)
+		}
+		results = append(results, result)
+	}
+	if len(results) == 0 {
+		return failure
+	}
+	results[0].Elsewhere = results[1:]
+	return cli.WriteResult(cmd, p.output, results[0], "")
+}
 
-// addDocument appends the answer to a question, with the node's name added.
-func (p *plugin) addDocument(ctx context.Context, q question, to []document) ([]document, error) {
-	var out bytes.Buffer
-	if err := p.answer(ctx, q, &out); err != nil {
-		return to, err
+// whyOn returns one node's answer, and its text form.
+func (p *plugin) whyOn(ctx context.Context, q question) (result whyResult, page string, err error) {
+	result.Node = q.node
+	result.LastKnown, err = p.ask(ctx, q, func(agent *api.Client) error {
+		// The report adds the sizes. It comes first because it comes at once, so an agent that is frozen is soon given up on.
+		report, err := reportOf(ctx, agent)
+		if err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(ctx, whyTimeout)
+		defer cancel()
+		volume, err := agent.Why(ctx, q.name)
+		if err == nil {
+			result.Volume, page = &volume, render.Answer(q.name, volume, report, agent.Now(), render.TerminalWidth())
+		}
+		return err
+	})
+	if result.LastKnown != nil {
+		page = render.LastKnown(*result.LastKnown, time.Now(), render.TerminalWidth())
 	}
-	var answer document
-	if err := json.Unmarshal(out.Bytes(), &answer); err != nil || answer == nil {
-		return to, fmt.Errorf("the answer of the agent on node %s is not a JSON object", q.node)
-	}
-	answer["node"], _ = json.Marshal(q.node)
-	return append(to, answer), nil
+	return result, page, err
 }

@@ -103,7 +103,7 @@ func TestContentsKeepWhatIsLargeOrGrows(t *testing.T) {
 
 func TestEnterInTopLooksInsideAndEscStopsTheWalk(t *testing.T) {
 	walks := make(chan context.Context, 1)
-	var model tea.Model = newTopModel(t.Context(), BySize, TopSource{Du: func(ctx context.Context, name string, progress func(api.Contents)) (api.Contents, error) {
+	var model tea.Model = newTopModel(t.Context(), BySize, TopSource{Now: time.Now, Du: func(ctx context.Context, name string, progress func(api.Contents)) (api.Contents, error) {
 		walks <- ctx
 		progress(api.Contents{Walking: true, WalkedInodes: 42})
 		return api.Contents{Trees: []api.Tree{{Name: "walked " + name}}}, nil

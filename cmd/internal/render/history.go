@@ -22,7 +22,7 @@ const (
 // History lists a node's incidents, the newest last.
 func History(h api.History, now time.Time, width int) string {
 	p := newPage(now, width)
-	if len(h.Incidents) == 0 {
+	if len(h.Incidents) == 0 && h.Unread == "" {
 		p.line("The history of %s has no incident.", h.Node)
 	}
 	t := table{header: []string{"ID", "BEGAN (UTC)", "LASTED", "KIND", "PODS LOST"}, right: []int{4}}
@@ -31,6 +31,10 @@ func History(h api.History, now time.Time, width int) string {
 		t.note(i.Summary)
 	}
 	p.table(t)
+	if h.Unread != "" {
+		p.gap()
+		p.wrap("", "Not all of the history could be read: "+h.Unread+".")
+	}
 	if h.Problem != "" {
 		p.gap()
 		p.wrap("", "Incidents may be missing: "+h.Problem+".")

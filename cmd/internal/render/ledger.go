@@ -112,7 +112,7 @@ func ownerNotes(o api.Owner) []note {
 	if len(o.Pods) > 0 {
 		notes = append(notes, note{text: "used by " + text.Clean(text.Some(o.Pods, maxOwnerNames))})
 	}
-	notes = append(notes, note{text: o.Command, isCommand: true})
+	notes = append(notes, note{text: o.ListCommand, isCommand: true}, note{text: o.Command, isCommand: true})
 	if o.Risk != "" {
 		notes = append(notes, note{text: "Risk: " + o.Risk})
 	}

@@ -27,6 +27,8 @@ type TopSource struct {
 	Report func() (*api.Report, error)
 	// Du walks a pod, a claim or a path, and returns when ctx ends.
 	Du func(ctx context.Context, name string, progress func(api.Contents)) (api.Contents, error)
+	// Now returns the present by the node's clock.
+	Now func() time.Time
 	// NoAgent is shown in the heading.
 	NoAgent bool
 }
@@ -101,7 +103,7 @@ func (m topModel) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 
 func (m topModel) press(key string) (tea.Model, tea.Cmd) {
 	orders := map[string]Order{"s": BySize, "i": ByInodes, "g": ByGrowth}
-	rows := m.rows(newPage(time.Now(), m.width))
+	rows := m.rows(newPage(m.source.Now(), m.width))
 	switch {
 	case key == "q" || key == "ctrl+c" || key == "esc" && m.inside == nil:
 		return m, tea.Quit
@@ -129,7 +131,7 @@ func (m topModel) open(row topRow) (tea.Model, tea.Cmd) {
 	}
 	ctx, stop := context.WithCancel(m.ctx)
 	news := make(chan walkNews)
-	m.news, m.stopWalk, m.inside.contents = news, stop, api.Contents{Walking: true, Time: time.Now()}
+	m.news, m.stopWalk, m.inside.contents = news, stop, api.Contents{Walking: true, Time: m.source.Now()}
 	tell := func(contents api.Contents, err error) {
 		select {
 		case news <- walkNews{news, contents, err}:
@@ -147,7 +149,7 @@ func (m topModel) open(row topRow) (tea.Model, tea.Cmd) {
 func awaitNews(news chan walkNews) tea.Cmd { return func() tea.Msg { return <-news } }
 
 func (m topModel) View() tea.View {
-	view := tea.NewView(m.render(time.Now()))
+	view := tea.NewView(m.render(m.source.Now()))
 	view.AltScreen = true
 	return view
 }

@@ -23,11 +23,15 @@ groups:
           summary: "{{ $labels.namespace }}/{{ $labels.pod }} waits on {{ $labels.node }} for volume {{ or $labels.persistentvolume $labels.volume }}: {{ $labels.cause }}."
           description: "For the remedy: kubectl plimsoll why pod/{{ $labels.pod }} -n {{ $labels.namespace }}"
           runbook_url: docs/runbook.md#{{ or $labels.cause "Unknown" | toLower }}
+      # A full claim counts for five minutes more, so that the alert outlasts a restart of the agent or of the claim's pod.
       - alert: PlimsollClaimFilling
-        expr: max by (namespace, persistentvolumeclaim) (plimsoll_volume_warning{reason=~"ClaimFilling|ClaimFull"}) == 1
+        expr: |
+          max by (namespace, persistentvolumeclaim) (
+            plimsoll_volume_warning{reason="ClaimFilling"} or max_over_time(plimsoll_volume_warning{reason="ClaimFull"}[5m])
+          ) == 1
         labels: {severity: warning}
         annotations:
-          summary: "The claim {{ $labels.namespace }}/{{ $labels.persistentvolumeclaim }} is filling up, or has just filled."
+          summary: "The claim {{ $labels.namespace }}/{{ $labels.persistentvolumeclaim }} is filling up, or is full."
           description: "For its largest files: kubectl plimsoll du pvc/{{ $labels.persistentvolumeclaim }} -n {{ $labels.namespace }}"
           runbook_url: docs/alerts.md#plimsollclaimfilling
       - alert: PlimsollClaimOnNodeDisk

@@ -62,6 +62,9 @@ nodeAffinity:
 {{- if .Values.tls.secretName }}
 - --web-config-file=/etc/plimsoll/web.yaml
 {{- end }}
+{{- if include "plimsoll.tokenSecret" . }}
+- --metrics-token-file=/etc/plimsoll-scrape/token
+{{- end }}
 {{- end }}
 
 {{- define "plimsoll.probe" -}}
@@ -84,16 +87,52 @@ livenessProbe:
   failureThreshold: 6
 {{- end }}
 
-{{- define "plimsoll.tlsMount" -}}
-- {name: tls, mountPath: /etc/plimsoll, readOnly: true}
+{{/* The Secret whose token a scrape must show. It is empty if the port is open, or if a client certificate is the credential. */}}
+{{- define "plimsoll.tokenSecret" -}}
+{{- /* An upgrade with --reuse-values has no metrics. */ -}}
+{{- $metrics := .Values.metrics | default dict -}}
+{{- if and $metrics.open $metrics.secretName }}{{ fail "metrics.open and metrics.secretName contradict each other" }}{{ end -}}
+{{- if $metrics.secretName }}{{ $metrics.secretName }}
+{{- else if not (or $metrics.open .Values.tls.clientSecretName) }}plimsoll-scrape
+{{- end -}}
 {{- end }}
 
-{{- define "plimsoll.tlsVolume" -}}
+{{/* The mounts and the volumes of the port's certificate and token. Either list may be empty. */}}
+{{- define "plimsoll.portMounts" -}}
+{{- if .Values.tls.secretName }}
+- {name: tls, mountPath: /etc/plimsoll, readOnly: true}
+{{- end }}
+{{- if include "plimsoll.tokenSecret" . }}
+- {name: scrape, mountPath: /etc/plimsoll-scrape, readOnly: true}
+{{- end }}
+{{- end }}
+
+{{- define "plimsoll.portVolumes" -}}
+{{- with .Values.tls.secretName }}
 - name: tls
   projected:
     sources:
       - configMap: {name: plimsoll-web}
-      - secret: {name: {{ .Values.tls.secretName | quote }}}
+      - secret: {name: {{ . | quote }}}
+{{- end }}
+{{- with include "plimsoll.tokenSecret" . }}
+- name: scrape
+  # Without the Secret the pod still starts, and refuses every scrape.
+  secret: {secretName: {{ . | quote }}, optional: true, items: [{key: token, path: token}]}
+{{- end }}
+{{- end }}
+
+{{/*
+Not empty where the Role plimsoll-reader is made. Its port-forward reaches every pod of the namespace, so that must be known to be
+Plimsoll's own: by its name, because the chart makes it, or because a value says so.
+*/}}
+{{- define "plimsoll.ownNamespace" -}}
+{{- $namespace := .Release.Namespace -}}
+{{- $declared := dig "reader" "ownNamespace" false .Values.AsMap -}}
+{{- if regexMatch "^(default|kube-.*|openshift(-.*)?)$" $namespace -}}
+{{- if $declared }}{{ fail (printf "the namespace %s is shared, so reader.ownNamespace cannot be true: install into one of Plimsoll's own" $namespace) }}{{ end -}}
+{{- else if or $declared .Values.createNamespace (contains "plimsoll" $namespace) }}true
+{{- end -}}
 {{- end }}
 
 {{/* Takes a list: the role's kind, its name, the service account, and the chart's context. */}}

@@ -11,7 +11,7 @@ metadata:
   name: plimsoll
 rules:
   - apiGroups: [""]
-    resources: [nodes, pods]
+    resources: [nodes, pods, persistentvolumes]
     verbs: [list, watch]
   {{- if eq .Values.conditions "agent" }}
   - apiGroups: [""]

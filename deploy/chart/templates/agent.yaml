@@ -44,6 +44,7 @@ spec:
             - agent
             - --host-root=/host
             {{- include "plimsoll.serverArgs" . | nindent 12 }}
+            - --serve-readers
             - --conditions={{ .Values.conditions }}
             - --eviction={{ .Values.eviction.mode }}
             {{- with .Values.eviction.hard }}
@@ -98,8 +99,8 @@ spec:
             {{- if $stateDir }}
             - {name: state, mountPath: /var/lib/plimsoll}
             {{- end }}
-            {{- if .Values.tls.secretName }}
-            {{- include "plimsoll.tlsMount" . | nindent 12 }}
+            {{- with include "plimsoll.portMounts" . | trim }}
+            {{- . | nindent 12 }}
             {{- end }}
       volumes:
         - name: host
@@ -110,6 +111,6 @@ spec:
         - name: state
           hostPath: {path: {{ $stateDir | quote }}, type: DirectoryOrCreate}
         {{- end }}
-        {{- if .Values.tls.secretName }}
-        {{- include "plimsoll.tlsVolume" . | nindent 8 }}
+        {{- with include "plimsoll.portVolumes" . | trim }}
+        {{- . | nindent 8 }}
         {{- end }}

@@ -20,6 +20,10 @@ spec:
       interval: {{ $.Values.podMonitor.interval }}
       # A series' namespace and pod are those of the workload, not of the agent.
       honorLabels: true
+      {{- with include "plimsoll.tokenSecret" $ }}
+      authorization:
+        credentials: {name: {{ . | quote }}, key: token}
+      {{- end }}
       relabelings:
         - {targetLabel: job, replacement: plimsoll-{{ . }}}
         {{- if eq . "agent" }}

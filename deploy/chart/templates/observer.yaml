@@ -121,10 +121,10 @@ spec:
           resources:
             {{- toYaml $o.resources | nindent 12 }}
           {{- include "plimsoll.unprivileged" . | nindent 10 }}
-          {{- if .Values.tls.secretName }}
+          {{- with include "plimsoll.portMounts" . | trim }}
           volumeMounts:
-            {{- include "plimsoll.tlsMount" . | nindent 12 }}
+            {{- . | nindent 12 }}
       volumes:
-        {{- include "plimsoll.tlsVolume" . | nindent 8 }}
+        {{- include "plimsoll.portVolumes" $ | trim | nindent 8 }}
           {{- end }}
 {{- end }}

@@ -56,6 +56,7 @@ func (l *Lab) Deploy(args ...string) {
 	}
 	l.Apply(strings.Join(documents, "\n---\n"))
 	l.waitForAgent(func(pod *corev1.Pod) bool { return pod.Annotations[revisionKey] == revision })
+	l.ScrapeToken()
 }
 
 // adaptDaemonSet rewrites the shipped DaemonSet for this node, with a name, a revision and flags of its own.

@@ -32,7 +32,10 @@ type cluster struct {
 	// stop stops every node and unlocks the lab's folder.
 	stop func()
 	// applying keeps parallel calls of Apply from racing to create the same objects.
-	applying sync.Mutex
+	applying   sync.Mutex
+	bindReader sync.Once
+	// scrapeToken is nil until Lab.ScrapeToken has found one.
+	scrapeToken atomic.Pointer[string]
 }
 
 func startCluster(t testing.TB, o Options) *cluster {

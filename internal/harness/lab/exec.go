@@ -88,8 +88,24 @@ func (l *Lab) Apply(manifests string) {
 // Plimsoll runs the plimsoll command on the node, as an operator who has logged in would.
 func (l *Lab) Plimsoll(args ...string) Result { return l.Try(append([]string{Binary()}, args...)...) }
 
-// Plugin runs kubectl plimsoll, as an operator at a desk would.
+// Reader is a user who has the shipped roles plimsoll-reader, and no other right.
+const Reader = "reader"
+
+// Plugin runs kubectl plimsoll as Reader, as an operator at a desk would. A further --as takes the place of that.
 func (l *Lab) Plugin(args ...string) Result {
+	l.t.Helper()
+	l.cluster.bindReader.Do(func() {
+		// On the virtual node an earlier test process may have made them.
+		l.Sh(`for binding in "clusterrolebinding $1 --clusterrole" "rolebinding $1 --namespace $2 --role"; do
+			kubectl create $binding plimsoll-reader --user "$1" --dry-run=client -o yaml | kubectl apply -f -
+		done`, Reader, AgentNamespace)
+	})
+	// The flag follows the command's name, or for a completion the name of the command that is being completed.
+	at := 1
+	if args[0] == "__complete" {
+		at = 2
+	}
+	args = slices.Insert(slices.Clone(args), at, "--as="+Reader)
 	return l.Try(append([]string{"sh", "-c", `PATH=$0:$PATH exec kubectl plimsoll "$@"`, Repo("bin")}, args...)...)
 }
 

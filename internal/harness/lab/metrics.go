@@ -4,12 +4,16 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"slices"
 
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/transport"
 	summary "k8s.io/kubelet/pkg/apis/stats/v1alpha1"
+	"k8s.io/utils/ptr"
 )
 
 // Metrics is one scrape.
@@ -24,6 +28,24 @@ func (l *Lab) MetricsURL() string {
 	pod, err := l.findAgent()
 	l.must(err)
 	return "http://" + pod.Status.PodIP + ":9731/metrics"
+}
+
+// ScrapeToken is the token that the shipped manifests have a scrape show. It is empty before they are applied.
+func (l *Lab) ScrapeToken() string {
+	// It is kept, so that a test can scrape while the API server is away.
+	if l.cluster.scrapeToken.Load() == nil {
+		if secret, err := l.Client.CoreV1().Secrets(AgentNamespace).Get(l.t.Context(), "plimsoll-scrape", metav1.GetOptions{}); err == nil && len(secret.Data["token"]) > 0 {
+			l.cluster.scrapeToken.Store(new(string(secret.Data["token"])))
+		}
+	}
+	return ptr.Deref(l.cluster.scrapeToken.Load(), "")
+}
+
+// Scraper is HTTP with ScrapeToken.
+func (l *Lab) Scraper() *http.Client {
+	client := l.HTTP()
+	client.Transport = transport.NewBearerAuthRoundTripper(l.ScrapeToken(), client.Transport)
+	return client
 }
 
 // Scrape reads the agent's metrics.
@@ -42,7 +64,7 @@ func (l *Lab) ScrapeURL(url string) Metrics {
 
 // TryScrape is ScrapeURL for an endpoint that may not answer.
 func (l *Lab) TryScrape(url string) (Metrics, error) {
-	body, err := Get(l.HTTP(), url)
+	body, err := Get(l.Scraper(), url)
 	if err != nil {
 		return Metrics{}, err
 	}

@@ -24,7 +24,10 @@ func (l *Lab) StartPrometheus(interval time.Duration) Prometheus {
 	config := strings.Replace(string(jobs), "- role: pod", "- role: pod\n        kubeconfig_file: "+Kubeconfig(), 1) +
 		fmt.Sprintf("global: {scrape_interval: %[1]s, evaluation_interval: %[1]s}\nrule_files: [%s]\n", interval, Repo("deploy", "chart", "files", "alerts.yaml"))
 	dir := l.TempDir()
+	config = strings.Replace(config, "/etc/prometheus/secrets/plimsoll-scrape", dir, 1)
 	l.must(os.WriteFile(l.Path(dir, "config.yaml"), []byte(config), 0o600))
+	// This stands for the copy of the Secret that the shipped job asks for.
+	l.must(os.WriteFile(l.Path(dir, "token"), []byte(l.ScrapeToken()), 0o600))
 	l.Background(`exec "$1" --config.file="$2/config.yaml" --storage.tsdb.path="$2/data" --web.listen-address="$3" --log.level=warn`,
 		testenv.NeedProgram(l.t, "prometheus"), dir, prometheusAddress)
 	return Prometheus{l}

@@ -48,6 +48,7 @@ type Fields int
 const (
 	DeviceOnly Fields = 0
 	TypeOnly   Fields = unix.STATX_TYPE
+	InodeOnly  Fields = unix.STATX_INO
 	AllFields  Fields = unix.STATX_TYPE | unix.STATX_INO | unix.STATX_NLINK | unix.STATX_SIZE | unix.STATX_BLOCKS | unix.STATX_BTIME
 	// WithChangeTime is for a search, which looks at each file once.
 	WithChangeTime = AllFields | unix.STATX_CTIME

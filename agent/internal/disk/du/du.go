@@ -52,12 +52,12 @@ func (w *Walker) Update(facts source.Facts, report *api.Report, releasing []stri
 // Walk walks a pod or a claim as "namespace/name", a PersistentVolume, or an absolute path. It returns as soon as ctx
 // ends, even if the disk hangs. Otherwise it fails only before its first call of progress, and any later trouble is a
 // tree's Problem.
-func (w *Walker) Walk(ctx context.Context, name string, progress func(api.Contents)) (api.Contents, error) {
+func (w *Walker) Walk(ctx context.Context, name string, scope Scope, progress func(api.Contents)) (api.Contents, error) {
 	now := w.node.Load()
 	if now == nil {
 		return api.Contents{}, errors.New("it is starting")
 	}
-	found, err := now.lookUp(name)
+	found, err := now.lookUp(name, scope)
 	if err != nil {
 		return api.Contents{}, err
 	}
@@ -69,6 +69,7 @@ func (w *Walker) Walk(ctx context.Context, name string, progress func(api.Conten
 		return api.Contents{}, ctx.Err()
 	}
 	j := newJob(w, text.Clean(name), found)
+	j.scope = scope
 	result := make(chan api.Contents, 1)
 	go func() {
 		defer func() { <-w.slots }()

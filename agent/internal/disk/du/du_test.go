@@ -91,7 +91,7 @@ func TestSaysWhyItCannotWalk(t *testing.T) {
 		"": "no pod, claim or volume", "shop/nobody": "no pod, claim or volume", "raw": "raw block volume", "away": "not mounted",
 		"fused": "FUSE", dir + "/link/below": "FUSE", dir + "/file": "not a directory", dir + "/none": "no such file", "/\x00": "invalid argument",
 	} {
-		c, err := w.Walk(t.Context(), name, func(api.Contents) {})
+		c, err := w.Walk(t.Context(), name, Anywhere, func(api.Contents) {})
 		if err == nil && c.Trees[0].UsedBytes == nil {
 			err = errors.New(c.Trees[0].Problem)
 		}
@@ -147,7 +147,7 @@ func TestOnlyAFewWalksRunAndEachStopsWhenAsked(t *testing.T) {
 	w := newWalker(facts(t), api.Report{})
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
-	if _, err := w.Walk(ctx, dir, func(api.Contents) { stop() }); !errors.Is(err, context.Canceled) {
+	if _, err := w.Walk(ctx, dir, Anywhere, func(api.Contents) { stop() }); !errors.Is(err, context.Canceled) {
 		t.Errorf("a stopped walk gave %v", err)
 	}
 	testenv.Eventually(t, "the walk to end", func() error {
@@ -159,7 +159,7 @@ func TestOnlyAFewWalksRunAndEachStopsWhenAsked(t *testing.T) {
 	for range maxWalks {
 		w.slots <- struct{}{}
 	}
-	if _, err := w.Walk(t.Context(), dir, nil); err == nil || !strings.Contains(err.Error(), "under way") {
+	if _, err := w.Walk(t.Context(), dir, Anywhere, nil); err == nil || !strings.Contains(err.Error(), "under way") {
 		t.Errorf("one walk too many gave %v", err)
 	}
 }

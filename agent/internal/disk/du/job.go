@@ -22,6 +22,7 @@ type job struct {
 	target
 	walker  *Walker
 	name    string
+	scope   Scope
 	started time.Time
 	// mountPoints has the names of those in each folder. Even a look at one can make its unmount fail.
 	mountPoints map[string][]string
@@ -51,6 +52,9 @@ func (j *job) run(ctx context.Context) api.Contents {
 	for _, t := range j.trees {
 		if t.followLinks {
 			t.path = fspath.Resolve(j.walker.host, j.walker.node.Load().Mounts, t.path)
+		}
+		if t.err = j.scope.refusal(j.walker.node.Load(), t.path); t.err != nil {
+			continue
 		}
 		t.err = j.walker.withOpen(ctx, t, func(ctx context.Context, root dirfd.Dir) (err error) {
 			t.total, err = j.scanTree(ctx, t, root)

@@ -35,7 +35,7 @@ func newWalker(node source.Facts, report api.Report) *Walker {
 
 func walkName(t *testing.T, w *Walker, name string) api.Contents {
 	t.Helper()
-	contents, err := w.Walk(t.Context(), name, func(api.Contents) {})
+	contents, err := w.Walk(t.Context(), name, Anywhere, func(api.Contents) {})
 	testenv.Must(t, err)
 	return contents
 }

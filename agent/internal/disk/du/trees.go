@@ -38,14 +38,14 @@ type tree struct {
 }
 
 // lookUp finds what a name stands for. A pod and a claim of one name are both walked. It does no I/O.
-func (n *node) lookUp(name string) (target, error) {
+func (n *node) lookUp(name string, scope Scope) (target, error) {
 	if path.IsAbs(name) {
 		return target{trees: []*tree{{name: name, path: name, followLinks: true}}}, nil
 	}
 	var found target
 	for _, pod := range n.report.Pods {
 		if name == strings.TrimPrefix(pod.Namespace+"/"+pod.Name, "/") {
-			n.addPod(&found, pod)
+			n.addPod(&found, pod, scope)
 		}
 	}
 	volumes, err := n.volumeTrees(name)
@@ -60,14 +60,14 @@ func (n *node) lookUp(name string) (target, error) {
 	return target{}, cmp.Or(err, fmt.Errorf("this node has no pod, claim or volume with files that is named %q: %s", name, hint))
 }
 
-func (n *node) addPod(to *target, pod api.Pod) {
+func (n *node) addPod(to *target, pod api.Pod, scope Scope) {
 	spec := n.Cluster.Pods[types.UID(pod.UID)] // It is nil without the API server.
 	emptyDirs := emptyDirViews(spec, path.Join(n.Kubelet.Root, "pods", pod.UID))
 	for _, part := range slices.Concat(pod.Parts, pod.MemoryVolumes) {
 		name := partName(part)
 		t := &tree{name: name, path: part.Path, views: emptyDirs}
 		switch {
-		case part.Path == "":
+		case part.Path == "", part.Kind == api.PartMemory && scope == DisksAndClaims:
 			to.folderless = append(to.folderless, api.Tree{
 				Name: text.Clean(name), UsedBytes: part.UsedBytes, InodesUsed: part.InodesUsed, BytesPerSecond: part.BytesPerSecond,
 			})

@@ -2,16 +2,19 @@ package evictor
 
 import (
 	"maps"
+	"path"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/agent/internal/disk/writecap"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kube"
 	"github.com/plimsoll-io/plimsoll/eviction"
+	"github.com/plimsoll-io/plimsoll/internal/fspath"
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
@@ -49,17 +52,28 @@ func (e *Evictor) cappable(node source.Facts, m knownPod, device string, volumes
 			return false
 		}
 	}
-	return !mayWriteClaimOn(m.object, device, volumes)
+	// A cap refuses overwrites too, which could hurt data that outlives the pod, such as a database's.
+	return !mayWriteClaimOn(m.object, device, volumes) && !mayWriteHostPathOn(m.object, device, node.Mounts)
 }
 
-// mayWriteClaimOn reports whether a pod has a writable claim that is not known to be on another device. A cap refuses
-// overwrites too, which could hurt a database.
-func mayWriteClaimOn(pod *corev1.Pod, device string, volumes []api.Volume) bool {
-	writable := &corev1.Pod{ObjectMeta: pod.ObjectMeta}
-	writable.Spec.Volumes = slices.DeleteFunc(slices.Clone(pod.Spec.Volumes), func(v corev1.Volume) bool {
-		return v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ReadOnly
+// mayWriteHostPathOn reports whether a pod has a writable hostPath that is not known to be on other devices alone.
+func mayWriteHostPathOn(pod *corev1.Pod, device string, mounts *stats.Table) bool {
+	holdsNoFile := []corev1.HostPathType{corev1.HostPathSocket, corev1.HostPathCharDev, corev1.HostPathBlockDev}
+	return slices.ContainsFunc(kube.WritableVolumes(pod), func(v corev1.Volume) bool {
+		if v.HostPath == nil || slices.Contains(holdsNoFile, ptr.Deref(v.HostPath.Type, "")) {
+			return false
+		}
+		dir := path.Clean(v.HostPath.Path)
+		// Links are not read here, and one on the root filesystem, such as /data, often leads to another disk.
+		own, found := mounts.Containing(dir)
+		return !found || own.Point == "/" || own.Device.String() == device ||
+			slices.ContainsFunc(mounts.Mounts, func(m stats.Mount) bool { return fspath.Within(dir, m.Point) && m.Device.String() == device })
 	})
-	return slices.ContainsFunc(kube.Claims(writable), func(claim string) bool {
+}
+
+// mayWriteClaimOn reports whether a pod has a writable claim that is not known to be on another device.
+func mayWriteClaimOn(pod *corev1.Pod, device string, volumes []api.Volume) bool {
+	return slices.ContainsFunc(kube.WritableClaims(pod), func(claim string) bool {
 		return !slices.ContainsFunc(volumes, func(v api.Volume) bool {
 			return v.Namespace == pod.Namespace && v.Claim == claim && (v.Block || v.DeviceNumber != "" && v.DeviceNumber != device)
 		})

@@ -11,6 +11,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/agent/internal/disk/writecap"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kube"
+	"github.com/plimsoll-io/plimsoll/stats"
 )
 
 // fakeCapper keeps what it was last asked to hold.
@@ -133,4 +134,33 @@ func TestAVictimsReplacementIsCappedAndNotEvicted(t *testing.T) {
 		r.add("web-2", 1100, ownedBy("ReplicaSet"))
 		r.run(2*firstBackOff).want("Cap", "shop/web-2", "web-1")
 	})
+}
+
+func TestWhichHostPathsSpareAPodTheCap(t *testing.T) {
+	root, capped, other := stats.Device(1), stats.Device(2), stats.Device(3)
+	mounts := stats.NewTable([]stats.Mount{
+		{ID: 1, Device: root, Point: "/"}, {ID: 2, Parent: 1, Device: other, Point: "/var"},
+		{ID: 3, Parent: 2, Device: capped, Point: "/var/lib/kubelet"},
+	}, time.Now())
+	for _, c := range []struct {
+		path     string
+		kind     corev1.HostPathType
+		readOnly bool
+		spared   bool
+	}{
+		{path: "/var/lib/kubelet/state", spared: true},
+		{path: "/var/lib/kubelet/state", readOnly: true},
+		{path: "/var/lib/kubelet/csi.sock", kind: corev1.HostPathSocket},
+		{path: "/var/lib/", spared: true},
+		{path: "/may-be-a-link", spared: true},
+		{path: "/var/log"},
+	} {
+		pod := &corev1.Pod{Spec: corev1.PodSpec{
+			Volumes:    []corev1.Volume{{Name: "v", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: c.path, Type: &c.kind}}}},
+			Containers: []corev1.Container{{VolumeMounts: []corev1.VolumeMount{{Name: "v", ReadOnly: c.readOnly}}}},
+		}}
+		if got := mayWriteHostPathOn(pod, capped.String(), mounts); got != c.spared {
+			t.Errorf("%+v: spared is %v", c, got)
+		}
+	}
 }

@@ -10,6 +10,9 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/agent/internal/disk/ledger"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source"
@@ -23,6 +26,8 @@ const (
 	skipFailedFor = time.Minute
 	// askAgainAfter is the pause after errNoAnswer.
 	askAgainAfter = 2 * time.Second
+	// hangsBeforeLastResort is how often every other item's removal must hang before an image that may not come back is tried.
+	hangsBeforeLastResort = 2
 )
 
 var (
@@ -97,7 +102,18 @@ func (c *collector) update(disks []api.Disk, now time.Time, totals *api.Eviction
 func (c *collector) state(owner api.Owner, node source.Facts) (garbage, young bool) {
 	item := c.items[owner.ID]
 	garbage = owner.Garbage && node.Now.Sub(item.failedAt) > skipFailedFor
+	// Without --reclaim the garbage is the kubelet's to remove, and it heeds neither opt-out.
+	if c.options.Reclaim && c.spares(owner, node.Cluster.Pods[types.UID(owner.UID)]) {
+		garbage = false
+	}
 	return garbage, owner.Kind == api.OwnerImagesUnused && node.Now.Sub(item.seenAt) < node.Kubelet.Eviction.ImageMinimumAge
+}
+
+// spares reports whether an owner is a dead container of a pod that no act may touch. Its log would go with it. pod is nil
+// if it has been deleted.
+func (c *collector) spares(owner api.Owner, pod *corev1.Pod) bool {
+	namespace, _, _ := strings.Cut(owner.Name, "/")
+	return owner.Kind == api.OwnerDeadContainers && (!c.options.covers(namespace) || pod != nil && optedOut(pod))
 }
 
 func sizeOf(owner api.Owner, resource eviction.Resource) int64 {
@@ -137,7 +153,7 @@ func (c *collector) count(d eviction.Disk, node source.Facts, report *api.Report
 	return counted, problem
 }
 
-// begin starts to remove an item of a disk's garbage, unless a removal is under way. It takes the largest of those that have hung least.
+// begin starts to remove an item of a disk's garbage, unless a removal is under way.
 func (c *collector) begin(d eviction.Disk, node source.Facts, report *api.Report) {
 	disk, _ := report.DiskOn(d.Device)
 	var removable []api.Owner
@@ -150,8 +166,16 @@ func (c *collector) begin(d eviction.Disk, node source.Facts, report *api.Report
 	if c.busy || len(removable) == 0 {
 		return
 	}
+	// An image that may not come back goes last, even after an item whose removal has hung once: such a hang may
+	// pass. Otherwise the item that has hung least goes first, and of those the largest.
+	delay := func(o api.Owner) int {
+		if o.MayNotComeBack {
+			return c.items[o.ID].hangs + hangsBeforeLastResort
+		}
+		return c.items[o.ID].hangs
+	}
 	next := slices.MinFunc(removable, func(a, b api.Owner) int {
-		return cmp.Or(cmp.Compare(c.items[a.ID].hangs, c.items[b.ID].hangs), cmp.Compare(sizeOf(b, d.Resource), sizeOf(a, d.Resource)))
+		return cmp.Or(cmp.Compare(delay(a), delay(b)), cmp.Compare(sizeOf(b, d.Resource), sizeOf(a, d.Resource)))
 	})
 	c.busy = true
 	c.todo <- removal{node: node, owner: next}
@@ -193,7 +217,7 @@ func (c *collector) remove(ctx context.Context, r removal) error {
 	}
 	needs := ledger.NeedsOf(slices.Collect(maps.Values(pods)), inventory.Items)
 	i := slices.IndexFunc(inventory.Items, func(item cri.Item) bool { return item.ID == r.owner.ID && needs.IsGarbage(item) })
-	if i < 0 {
+	if i < 0 || c.spares(r.owner, pods[types.UID(r.owner.UID)]) {
 		return errors.New("it has gone, or is needed by now")
 	}
 	err = runtime.Remove(ctx, inventory.Items[i])

@@ -5,6 +5,9 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/cri"
@@ -68,7 +71,7 @@ func TestNoPodGoesForAnImageThatTheRuntimeWasNotThereToRemove(t *testing.T) {
 }
 
 func TestAnImageWhoseRemovalHangsHoldsUpNoOther(t *testing.T) {
-	node := source.Facts{Now: time.Now()}
+	node := source.Facts{Now: time.Now(), Cluster: &kube.View{}}
 	report := &api.Report{Disks: []api.Disk{{DeviceNumber: device, Time: node.Now, Owners: []api.Owner{
 		{ID: "small", UsedBytes: mb, Garbage: true}, {ID: "large", UsedBytes: 80 * mb, Garbage: true}, {ID: "middle", UsedBytes: 9 * mb, Garbage: true},
 	}}}}
@@ -83,5 +86,33 @@ func TestAnImageWhoseRemovalHangsHoldsUpNoOther(t *testing.T) {
 	}
 	if want := []string{"large", "large", "middle", "small", "large", "small"}; !slices.Equal(tried, want) {
 		t.Errorf("tried %v, want %v", tried, want)
+	}
+}
+
+func TestReclaimSparesWhatOptedOutAndTakesAnImageThatMayNotComeBackLast(t *testing.T) {
+	kept := &corev1.Pod{}
+	annotated(optOutAnnotation, "true")(kept)
+	node := source.Facts{Now: time.Now(), Cluster: &kube.View{Pods: map[types.UID]*corev1.Pod{"kept": kept}}}
+	dead := func(id, name, uid string) api.Owner {
+		return api.Owner{Kind: api.OwnerDeadContainers, ID: id, Name: name, UID: uid, UsedBytes: 5 * mb, Garbage: true}
+	}
+	report := &api.Report{Disks: []api.Disk{{DeviceNumber: device, Time: node.Now, Owners: []api.Owner{
+		{Kind: api.OwnerImagesUnused, ID: "loaded", UsedBytes: 900 * mb, Garbage: true, MayNotComeBack: true},
+		{Kind: api.OwnerImagesUnused, ID: "pulled", UsedBytes: mb, Garbage: true},
+		dead("annotated", "batch/a/main", "kept"), dead("elsewhere", "shop/b/main", "b"), dead("plain", "batch/c/main", "c"),
+	}}}}
+	c := newCollector(Options{Reclaim: true, Namespaces: []string{"batch"}})
+	var removed []string
+	for {
+		c.update(report.Disks, node.Now, &api.EvictionTotals{})
+		if c.begin(eviction.Disk{Device: device}, node, report); !c.busy {
+			break
+		}
+		next := <-c.todo
+		removed = append(removed, next.owner.ID)
+		c.done <- next
+	}
+	if want := []string{"plain", "pulled", "loaded"}; !slices.Equal(removed, want) {
+		t.Errorf("removed %v, want %v", removed, want)
 	}
 }

@@ -1,7 +1,6 @@
 package evictor
 
 import (
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -114,10 +113,7 @@ func podOf(object *corev1.Pod) eviction.Pod {
 	return pod
 }
 
-func optedOut(pod *corev1.Pod) bool {
-	value, annotated := pod.Annotations[optOutAnnotation]
-	return annotated && !strings.EqualFold(strings.TrimSpace(value), "false")
-}
+func optedOut(pod *corev1.Pod) bool { return kube.IsAnnotated(pod, optOutAnnotation) }
 
 func isStatic(pod *corev1.Pod) bool {
 	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]

@@ -52,9 +52,14 @@ func (e *Evictor) podsOf(node source.Facts, report *api.Report) []eviction.Pod {
 	return pods
 }
 
+// covers reports whether --eviction-namespaces lets the agent act on a namespace's pods.
+func (o Options) covers(namespace string) bool {
+	return len(o.Namespaces) == 0 || slices.Contains(o.Namespaces, namespace)
+}
+
 // offLimits says why no act at all may touch a pod.
 func (e *Evictor) offLimits(node source.Facts, pod *corev1.Pod) string {
-	if len(e.options.Namespaces) > 0 && !slices.Contains(e.options.Namespaces, pod.Namespace) {
+	if !e.options.covers(pod.Namespace) {
 		return "its namespace is not in --eviction-namespaces"
 	}
 	return e.standsDown(node)

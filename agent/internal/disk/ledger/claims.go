@@ -49,7 +49,7 @@ type fetchedVolume struct {
 	localVolume
 }
 
-// claims finds the claims whose data is on a node disk. A node may not list PersistentVolumes, so it learns of one from a
+// claims finds the claims whose data is on a node disk. To list all PersistentVolumes from every node would cost too much, so it learns of one from a
 // mount, from a pod's claim or from a folder's name, and then remembers it.
 type claims struct {
 	options Options
@@ -93,14 +93,22 @@ func (c *claims) fetch(ctx context.Context, name string) (_ fetchedVolume, err e
 	if err != nil || pv.Spec.ClaimRef == nil {
 		return fetchedVolume{}, err
 	}
+	return fetchedVolume{name, localVolumeOf(pv)}, nil
+}
+
+// localVolumeOf returns what a PersistentVolume's spec says. The Path is empty unless it is a folder.
+func localVolumeOf(pv *corev1.PersistentVolume) localVolume {
 	summary := kube.NewVolume(pv)
-	found := fetchedVolume{name, localVolume{Claim: summary.Claim.String(), Released: summary.Released}}
+	found := localVolume{Released: summary.Released}
+	if summary.Claim.Name != "" {
+		found.Claim = summary.Claim.String()
+	}
 	if local := pv.Spec.Local; local != nil {
 		found.Path = local.Path
 	} else if hostPath := pv.Spec.HostPath; hostPath != nil {
 		found.Path = hostPath.Path
 	}
-	return found, nil
+	return found
 }
 
 // get returns what is known of a volume, and whether the API server has answered yet.
@@ -125,7 +133,7 @@ func (c *claims) update(in *input, disks map[stats.Device]*disk) int {
 			return
 		}
 		v.Path = fspath.Resolve(c.options.Host, in.Mounts, v.Path)
-		if mount, _ := in.Mounts.Containing(v.Path); disks[mount.Device] != nil {
+		if slices.ContainsFunc(fspath.Places(in.Mounts, v.Path), func(p fspath.Place) bool { return disks[p.Device] != nil }) {
 			found[v.name] = v.localVolume
 		}
 	}
@@ -225,5 +233,12 @@ func (x indexer) addClaims(known map[string]localVolume) {
 			o.Pods = slices.Compact(slices.Sorted(slices.Values(users[v.Claim])))
 		}
 		x.giveFolder(o)
+		x.giveHidden(o.Owner)
+	}
+	// These are known only from the evidence on a suspect, so they name nothing that is in plain sight.
+	for _, name := range slices.Sorted(maps.Keys(x.evidence.volumes)) {
+		if v := x.evidence.volumes[name]; v.Claim != "" {
+			x.giveHidden(api.Owner{Kind: api.OwnerClaim, Name: v.Claim, Path: path.Clean(v.Path)})
+		}
 	}
 }

@@ -11,15 +11,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/fspath"
 )
 
-// newJournalBytes is the size of the file that journald starts in place of those that it removes.
-const newJournalBytes = 8 << 20
-
-func (x indexer) addJournal() {
-	dir := fspath.Resolve(x.host, x.Mounts, "/var/log/journal")
-	x.giveFolder(&owner{staysBytes: newJournalBytes, namedFrom: minNotable, Owner: api.Owner{
-		Kind: api.OwnerJournal, Name: dir, Path: dir, Command: "journalctl --rotate && journalctl --vacuum-size=1K",
-		Risk: "The node's past logs are lost. To keep the newest, give a larger size. SystemMaxUse in journald.conf keeps it small.",
-	}})
+// managedFolders are those in which the kubelet and the runtime keep what they manage themselves.
+func (x indexer) managedFolders(inventory *cri.Inventory) []string {
+	return append([]string{path.Join(x.Kubelet.Root, "pods"), x.Kubelet.PodLogs}, inventory.Folders...)
 }
 
 // addHostPaths leaves out a path as wide as / or /var/log, and the kubelet's and the runtime's own folders: a pod that
@@ -38,14 +32,16 @@ func (x indexer) addHostPaths(inventory *cri.Inventory) {
 		dir := fspath.Resolve(x.host, x.Mounts, written)
 		resolved[dir] = append(resolved[dir], pods...)
 	}
-	managed := append([]string{path.Join(x.Kubelet.Root, "pods"), x.Kubelet.PodLogs}, inventory.Folders...)
+	managed := x.managedFolders(inventory)
 	for _, dir := range slices.Sorted(maps.Keys(resolved)) {
 		if x.Kubelet.IsGrouping(dir) || slices.ContainsFunc(managed, func(own string) bool { return fspath.Within(own, dir) || fspath.Within(dir, own) }) {
 			continue
 		}
 		pods := slices.Compact(slices.Sorted(slices.Values(resolved[dir])))
+		o := api.Owner{Kind: api.OwnerHostPath, Name: dir, Path: dir, Pods: pods}
 		if ix, p := x.locate(dir); ix != nil && ix.ownerships[p].owner == nil {
-			x.giveFolder(&owner{namedFrom: minNotable, Owner: api.Owner{Kind: api.OwnerHostPath, Name: dir, Path: dir, Pods: pods}})
+			x.giveFolder(&owner{namedFrom: minNotable, Owner: o})
 		}
+		x.giveHidden(o)
 	}
 }

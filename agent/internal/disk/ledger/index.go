@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"path"
 	"slices"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -31,8 +32,11 @@ type owner struct {
 	api.Owner
 	// Below namedFrom bytes it is counted with the folder around it.
 	namedFrom int64
-	// staysBytes is how much of it cannot be removed.
-	staysBytes int64
+	// freesBytes, if set, is the most that removing it can free.
+	freesBytes *int64
+	// isSuspect is true if nothing is known to refer to it. toCheck is the evidence that its removal needs, if any.
+	isSuspect bool
+	toCheck   check
 	// isImage is true for what never changes once it is stored.
 	isImage bool
 }
@@ -68,6 +72,7 @@ type sources struct {
 	firstTree *podusage.Tree
 	current   bool
 	claims    int
+	evidence  *evidence
 }
 
 // indexer makes the indexes of all disks, from host paths.
@@ -76,12 +81,17 @@ type indexer struct {
 	host    stats.Host
 	indexes map[stats.Device]*index
 	pods    map[string]*owner
+	// evidence is the latest on the suspects. unanswered says which source keeps all of them from being proved unused, if one does.
+	evidence   *evidence
+	unanswered string
+	// volumes is listVolumes, which only a suspect needs.
+	volumes func() []volume
 }
 
 // refreshIndexes makes every disk's index again if it may be out of date. Where two owners have one path, the first gets it.
 func (l *Ledger) refreshIndexes(in *input, trees []podusage.Tree, runtime runtimeState) {
 	now := time.Now()
-	from := sources{in.Mounts, in.Cluster, runtime.inventory, nil, in.Cluster.Current() && runtime.current(), l.claims.update(in, l.disks)}
+	from := sources{in.Mounts, in.Cluster, runtime.inventory, nil, in.Cluster.Current() && runtime.current(), l.claims.update(in, l.disks), l.investigator.latest.Load()}
 	if len(trees) > 0 {
 		from.firstTree = &trees[0] // Each search makes a new list.
 	}
@@ -89,8 +99,14 @@ func (l *Ledger) refreshIndexes(in *input, trees []podusage.Tree, runtime runtim
 		return
 	}
 	l.indexed, l.indexedAt = from, now
-	x := indexer{input: in, host: l.options.Host, indexes: map[stats.Device]*index{}, pods: map[string]*owner{}}
+	x := indexer{input: in, host: l.options.Host, indexes: map[stats.Device]*index{}, pods: map[string]*owner{}, evidence: from.evidence}
 	inventory := cmp.Or(runtime.inventory, &cri.Inventory{})
+	x.volumes = sync.OnceValue(func() []volume {
+		return x.listVolumes(l.claims.known, append(x.managedFolders(inventory), inventory.Layers))
+	})
+	if !from.current {
+		x.unanswered = "it may be in use: the API server and the runtime must both answer first"
+	}
 	for device, d := range l.disks {
 		d.index = x.newIndex(device, inventory, l.options.HostWalk)
 		x.indexes[device] = d.index
@@ -101,10 +117,10 @@ func (l *Ledger) refreshIndexes(in *input, trees []podusage.Tree, runtime runtim
 	for _, d := range l.disks {
 		x.addStrayLayers(d.index, d.census.Result(), inventory, &l.suspects)
 	}
-	x.addCovered(&l.suspects)
 	x.addClaims(l.claims.known)
 	x.addJournal()
 	x.addHostPaths(inventory)
+	x.addHidden()
 }
 
 func (x indexer) newIndex(device stats.Device, inventory *cri.Inventory, hostWalk bool) *index {

@@ -1,7 +1,8 @@
 // Package ledger splits all that is used on each node disk among its owners.
 //
 // Package podusage measures the pods' trees, and package census all the rest. This package says whose each path is
-// (index.go, with store.go, claims.go and orphans.go), and adds the sizes up (sum.go).
+// (index.go, with store.go, claims.go, hidden.go and orphans.go), and adds the sizes up (sum.go). It advises a
+// deletion only with evidence that nothing uses the data (advice.go, evidence.go).
 package ledger
 
 import (
@@ -47,11 +48,12 @@ type Options struct {
 
 // Ledger keeps the report's disks up to date.
 type Ledger struct {
-	options Options
-	input   atomic.Pointer[input]
-	shown   atomic.Pointer[[]api.Disk]
-	runtime runtimeWatcher
-	wake    beat.Alarm
+	options      Options
+	input        atomic.Pointer[input]
+	shown        atomic.Pointer[[]api.Disk]
+	runtime      runtimeWatcher
+	investigator *investigator
+	wake         beat.Alarm
 	// summed is at the start of the last sum.
 	summed beat.Mark
 	// censuses has a *census.Census for each stats.Device.
@@ -85,6 +87,7 @@ type disk struct {
 // New returns a Ledger that does nothing until Run is called.
 func New(options Options) *Ledger {
 	l := &Ledger{options: options, wake: make(beat.Alarm, 1), disks: map[stats.Device]*disk{}, claims: newClaims(options)}
+	l.investigator = newInvestigator(options)
 	l.shown.Store(&[]api.Disk{})
 	return l
 }
@@ -108,6 +111,7 @@ func (l *Ledger) Run(ctx context.Context, pods *podusage.Tracker) {
 	defer running.Wait()
 	running.Go(func() { l.runtime.run(ctx, l.options, l.input.Load) })
 	running.Go(func() { l.claims.lookups.Run(ctx) })
+	running.Go(func() { l.investigator.run(ctx, l.input.Load, l.wake.Ring) })
 	l.claims.restore()
 	for l.wake.Sleep(ctx, l.pause()) {
 		started, in := time.Now(), l.input.Load()
@@ -193,6 +197,7 @@ func (l *Ledger) sumAll(ctx context.Context, in *input, trees []podusage.Tree, s
 	l.refreshIndexes(in, trees, runtime)
 	l.catchUpCensuses(ctx, snapshot)
 	shown, corrections := []api.Disk{}, podusage.Corrections{Shared: map[string]podusage.Shared{}, Orphans: l.orphans}
+	var checks []check
 	for _, fs := range snapshot.Filesystems {
 		d := l.disks[fs.Device]
 		if d == nil || fs.Used.Time.IsZero() {
@@ -207,8 +212,9 @@ func (l *Ledger) sumAll(ctx context.Context, in *input, trees []podusage.Tree, s
 		if l.options.HostWalk && d.drift.callsForRecount(out, counted) {
 			d.census.Recount()
 		}
-		shown = append(shown, out)
+		shown, checks = append(shown, out), append(checks, s.checks...)
 	}
+	l.investigator.want(checks)
 	l.shown.Store(&shown)
 	return corrections
 }

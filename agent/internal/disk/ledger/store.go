@@ -3,8 +3,8 @@ package ledger
 import (
 	"cmp"
 	"maps"
-	"math"
 	"slices"
+	"strings"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/cri"
@@ -25,11 +25,41 @@ func (x indexer) addStore(inventory *cri.Inventory, suspects *suspects) {
 		return cmp.Or(cmp.Compare(removability(a), removability(b)), cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
 	})
 	for _, item := range items {
-		o := x.ownerOf(item, suspects)
+		o := x.ownerOf(item)
 		o.Garbage = x.Cluster.Synced && needs.IsGarbage(item)
-		for _, p := range item.Paths {
-			x.give(p, o)
+		// own has the paths that no item before it has, which are all that its removal can delete.
+		var own []string
+		for _, dir := range item.Paths {
+			if ix, p := x.locate(dir); ix != nil && ix.ownerships[p].owner == nil {
+				own = append(own, dir)
+			}
+			x.give(dir, o)
 		}
+		x.advise(o, item, own, suspects)
+	}
+}
+
+// advise gives an item the runtime's command that removes it, where nothing needs it.
+func (x indexer) advise(o *owner, item cri.Item, own []string, suspects *suspects) {
+	remove := removal{folders: visible(own), kind: o.Kind, command: text.Shell(item.Remove...)}
+	switch {
+	case remove.command == "":
+	// Removing an image deletes only its record. The runtime itself keeps each layer that anything else refers to.
+	case o.Kind == api.OwnerImagesUnused && x.unanswered == "":
+		o.Command, o.Risk = remove.command, "It is pulled again when a pod needs it."
+		if o.MayNotComeBack {
+			o.Risk = "It may not come back. Export it first, unless you have a copy."
+		}
+	case o.Kind == api.OwnerDeadContainers && !o.Garbage:
+		o.Detail += "; the kubelet keeps it to know how it ended, and might otherwise run it again"
+	case o.Kind == api.OwnerDeadContainers:
+		remove.risk = "Its files and its log are lost."
+		x.suspect(o, remove)
+	case item.Kind == cri.ItemSnapshot && suspects.confirmed(item.Paths[0]):
+		o.Name, o.Path, o.ListCommand = item.Name, item.Paths[0], listing(item.Paths[0])
+		o.Detail = "a snapshot in containerd's namespace " + text.Clean(item.Namespace) + " that no container, image or lease refers to"
+		remove.kind, remove.risk = api.OwnerOrphans, "A program that uses containerd directly has asked it to keep this, and may want it later."
+		x.suspect(o, remove)
 	}
 }
 
@@ -47,14 +77,14 @@ func removability(item cri.Item) int {
 	return 4
 }
 
-func (x indexer) ownerOf(item cri.Item, suspects *suspects) *owner {
-	o := &owner{Owner: api.Owner{Name: item.Name, ID: item.ID, Command: text.Shell(item.Remove...)}, isImage: item.Kind == cri.ItemImage}
+func (x indexer) ownerOf(item cri.Item) *owner {
+	o := &owner{Owner: api.Owner{Name: item.Name, ID: item.ID}, isImage: item.Kind == cri.ItemImage}
 	if item.Namespace != "" {
 		o.Detail = "in containerd's namespace " + text.Clean(item.Namespace) + ", and not the kubelet's to remove"
 	}
 	switch {
 	case item.Kind == cri.ItemImage && item.Live:
-		o.Kind, o.Command, o.staysBytes = api.OwnerImagesInUse, "", math.MaxInt64
+		o.Kind, o.freesBytes = api.OwnerImagesInUse, new(int64(0))
 		for _, uid := range item.Pods {
 			if name := x.podName(uid); name != "" {
 				o.Pods = append(o.Pods, name)
@@ -62,20 +92,19 @@ func (x indexer) ownerOf(item cri.Item, suspects *suspects) *owner {
 		}
 		o.Pods = slices.Compact(slices.Sorted(slices.Values(o.Pods)))
 	case item.Kind == cri.ItemImage:
-		o.Kind, o.Risk = api.OwnerImagesUnused, "It is pulled again when a pod needs it. One that was loaded by hand cannot be."
+		o.Kind, o.MayNotComeBack = api.OwnerImagesUnused, !item.Pulled
+		if o.MayNotComeBack {
+			o.Detail = strings.TrimPrefix(o.Detail+"; no registry is known to have it, so it may not come back", "; ")
+		}
 	case item.Kind == cri.ItemContainer && item.Namespace == "" && item.Live:
 		return x.pod(item.Pods[0], "")
 	case item.Kind == cri.ItemContainer && item.Namespace == "":
 		o.Kind, o.UID = api.OwnerDeadContainers, item.Pods[0]
 		o.Name += "@" + item.ID[:min(len(item.ID), shortID)]
-		o.Risk = "Its files and its log are lost. A pod that has not ended may run the container again."
-	case item.Kind == cri.ItemSnapshot && suspects.confirmed(item.Paths[0]):
-		o.Kind, o.Path, o.namedFrom = api.OwnerOrphans, item.Paths[0], minNotable
-		o.Detail = "a snapshot in containerd's namespace " + text.Clean(item.Namespace) + " that no container, image or lease refers to"
-		o.Risk = "A program that uses containerd directly may still want it."
+		o.Detail = "a container that has exited"
 	default:
 		what := map[cri.ItemKind]string{cri.ItemContainer: "container", cri.ItemLease: "lease", cri.ItemSnapshot: "snapshot"}[item.Kind]
-		o.Kind, o.Name, o.Command, o.namedFrom = api.OwnerFolder, "containerd "+what+" "+item.Name, "", minNotable
+		o.Kind, o.Name, o.namedFrom = api.OwnerFolder, "containerd "+what+" "+item.Name, minNotable
 	}
 	return o
 }

@@ -5,8 +5,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"time"
+
+	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/agent/internal/disk/census"
@@ -50,6 +51,8 @@ type sum struct {
 	order []*owner
 	// ownerships has the ownership that each region and tree was counted for.
 	ownerships map[string]ownership
+	// checks has, after ledger, the evidence that is wanted on the suspects which are large enough to matter.
+	checks []check
 }
 
 func newSum(ix *index, counted *census.Result, imagesAt time.Time) *sum {
@@ -76,7 +79,7 @@ func (s *sum) addAll(fs usage.Filesystem, snapshot *usage.Snapshot, shared map[s
 	}
 	for p, tree := range s.index.trees {
 		h, held := s.index.ownershipAround(p)
-		if !held || h.UID == "" && h.Kind != api.OwnerOrphans {
+		if !held || h.UID == "" && !h.isSuspect {
 			h = ownership{owner: s.index.pods[tree.PodUID]}
 		}
 		if measured := snapshot.Trees[tree.Path]; !measured.Time.IsZero() {
@@ -91,7 +94,7 @@ func (s *sum) addAll(fs usage.Filesystem, snapshot *usage.Snapshot, shared map[s
 	s.addDeleted(fs)
 	if s.counted.OverheadBytes > 0 {
 		overhead := s.counted.OverheadBytes + s.counted.InodeBytes*fs.Used.Inodes + fs.HostReservedBytes
-		o := &owner{staysBytes: overhead, Owner: api.Owner{Kind: api.OwnerOverhead, Name: s.index.fs.FSType, Detail: "its inodes, and the room that it reserves"}}
+		o := &owner{freesBytes: new(int64(0)), Owner: api.Owner{Kind: api.OwnerOverhead, Name: s.index.fs.FSType, Detail: "its inodes, and the room that it reserves"}}
 		s.add(ownership{owner: o}, stats.Usage{Time: fs.Used.Time, Bytes: overhead}, nil)
 	}
 }
@@ -156,18 +159,8 @@ func (s *sum) addDeleted(fs usage.Filesystem) {
 		}
 	}
 	for _, file := range fs.Held {
-		o := &owner{Owner: api.Owner{
-			Kind: api.OwnerDeletedOpen, Name: cmp.Or(file.Path, "a file with no name"),
-			Detail: fmt.Sprintf("held open by %s (PID %d)", text.Clean(file.Program), file.PIDs[0]),
-		}}
-		if pids := slices.Compact(slices.Sorted(slices.Values(file.PIDs))); pids[0] > 1 {
-			o.Command, o.Risk = "kill", "It ends the process. If that is a service, restart the service instead."
-			for _, pid := range pids {
-				o.Command += " " + strconv.Itoa(pid)
-			}
-		}
 		if file.Bytes > 0 {
-			s.add(ownership{owner: o}, file.Usage, nil)
+			s.add(ownership{owner: &owner{Owner: heldOpen(file.Path, file.Program, file.PIDs)}}, file.Usage, nil)
 		}
 	}
 }
@@ -191,7 +184,10 @@ func (s *sum) ledger(fs usage.Filesystem) api.Disk {
 		}
 		line := o.Owner
 		line.Time, line.UsedBytes, line.InodesUsed = cmp.Or(t.Time, s.counted.CountedAt), max(t.Bytes, 0), max(t.Inodes, 0)
-		line.ReclaimableBytes = new(max(line.UsedBytes-max(t.sharedBytes, o.staysBytes), 0))
+		line.ReclaimableBytes = new(min(max(line.UsedBytes-t.sharedBytes, 0), ptr.Deref(o.freesBytes, line.UsedBytes)))
+		if len(o.toCheck.folders) > 0 && (t.Bytes >= minNotable || t.Inodes >= manyInodes) {
+			s.checks = append(s.checks, o.toCheck)
+		}
 		byKind[line.Kind] = append(byKind[line.Kind], line)
 		rest.add(stats.Usage{Time: t.Time, Bytes: -line.UsedBytes, Inodes: -line.InodesUsed})
 	}

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -31,7 +32,7 @@ func (d *disk) addRates(out *api.Disk) {
 	next := make(map[ownerKey]*rates, len(out.Owners))
 	for i := range out.Owners {
 		o := &out.Owners[i]
-		key := ownerKey{o.Kind, o.Name, o.UID, o.Path}
+		key := ownerKey{o.Kind, o.Name, o.UID, cmp.Or(o.Path, o.ListCommand)}
 		if out.Measuring && o.Kind != api.OwnerPods || next[key] != nil {
 			continue
 		}

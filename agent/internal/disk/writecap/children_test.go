@@ -86,6 +86,8 @@ func operate(verb, path string) error {
 		return err
 	case "truncate":
 		return os.Truncate(path, 0)
+	case "shorten":
+		return os.Truncate(path, 1)
 	case "rename":
 		return os.Rename(path, path+".new")
 	case "remove":

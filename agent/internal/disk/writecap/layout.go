@@ -27,6 +27,16 @@ func (l *layout) size(structName string) int16 {
 	return int16(l.find(structName).Size)
 }
 
+// arguments returns how many arguments one of the kernel's functions takes.
+func (l *layout) arguments(name string) int16 {
+	var function *btf.Func
+	if err := l.types.TypeByName(name, &function); err != nil {
+		l.err = errors.Join(l.err, err)
+		return 0
+	}
+	return int16(len(function.Type.(*btf.FuncProto).Params))
+}
+
 // find returns the first struct of a name. Some kernels describe a struct more than once.
 func (l *layout) find(name string) *btf.Struct {
 	candidates, _ := l.types.AnyTypesByName(name)

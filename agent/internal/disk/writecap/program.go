@@ -29,6 +29,8 @@ const (
 const (
 	// mayWrite is the kernel's MAY_WRITE.
 	mayWrite = 2
+	// attrSize is the kernel's ATTR_SIZE.
+	attrSize = 1 << 3
 	// maxDepth is how many cgroups are looked up, from the process's own towards the root.
 	maxDepth = 32
 	// runcPrefix begins the name that runc has while it sets a container up.
@@ -40,6 +42,8 @@ func programs(l *layout) map[string]asm.Instructions {
 	create := slices.Concat(checkCreate(l), refuseIfCapped(l))
 	return map[string]asm.Instructions{
 		"security_file_permission": slices.Concat(checkWrite(l), refuseIfCapped(l)),
+		"security_file_open":       slices.Concat(checkOpen(l), refuseIfCapped(l)),
+		"security_inode_setattr":   slices.Concat(checkResize(l), refuseIfCapped(l)),
 		"security_inode_create":    create,
 		"security_inode_mkdir":     create,
 		"security_inode_mknod":     create,
@@ -58,6 +62,63 @@ func checkWrite(l *layout) asm.Instructions {
 
 			asm.LoadMem(asm.R0, asm.R1, 0, asm.DWord),
 			asm.LoadMem(inode, asm.R0, l.offset("file", "f_inode"), asm.DWord),
+		},
+		checkRegularFile(l),
+	)
+}
+
+// A program that rewrites a file first empties it, and then writes. Were only the write refused, the old content would be lost.
+// So checkOpen and checkResize refuse the emptying. A capped pod frees space by deleting files.
+
+// checkOpen takes a file that is being opened. It allows all but O_TRUNC on a regular file with content, for which it sets
+// superblock. checkResize would be too late for a file of the image: an overlay leaves its content behind as it opens it.
+func checkOpen(l *layout) asm.Instructions {
+	return slices.Concat(
+		asm.Instructions{
+			asm.LoadMem(asm.R1, asm.R1, 0, asm.DWord),
+			asm.LoadMem(asm.R0, asm.R1, l.offset("file", "f_flags"), asm.Word),
+			asm.And.Imm(asm.R0, unix.O_TRUNC),
+			asm.JEq.Imm(asm.R0, 0, "allow"),
+			asm.LoadMem(inode, asm.R1, l.offset("file", "f_inode"), asm.DWord),
+		},
+		allowIfEmpty(l),
+		checkRegularFile(l),
+	)
+}
+
+// checkResize takes a dentry and the attributes to set on it, as its last two arguments. It allows all but cutting a regular
+// file with content to no bytes, for which it sets superblock.
+func checkResize(l *layout) asm.Instructions {
+	last := 8 * (l.arguments("security_inode_setattr") - 1)
+	return slices.Concat(
+		asm.Instructions{
+			asm.LoadMem(asm.R2, asm.R1, last, asm.DWord),
+			asm.LoadMem(asm.R0, asm.R2, l.offset("iattr", "ia_valid"), asm.Word),
+			asm.And.Imm(asm.R0, attrSize),
+			asm.JEq.Imm(asm.R0, 0, "allow"),
+			asm.LoadMem(asm.R0, asm.R2, l.offset("iattr", "ia_size"), asm.DWord),
+			asm.JNE.Imm(asm.R0, 0, "allow"),
+
+			asm.LoadMem(asm.R0, asm.R1, last-8, asm.DWord),
+			asm.LoadMem(inode, asm.R0, l.offset("dentry", "d_inode"), asm.DWord),
+		},
+		allowIfEmpty(l),
+		checkRegularFile(l),
+	)
+}
+
+func allowIfEmpty(l *layout) asm.Instructions {
+	return asm.Instructions{
+		asm.LoadMem(asm.R0, inode, l.offset("inode", "i_size"), asm.DWord),
+		asm.JEq.Imm(asm.R0, 0, "allow"),
+	}
+}
+
+// checkRegularFile allows anything on an inode that is no regular file. Otherwise it sets superblock to that of the disk on which
+// a change would land.
+func checkRegularFile(l *layout) asm.Instructions {
+	return slices.Concat(
+		asm.Instructions{
 			asm.LoadMem(asm.R0, inode, l.offset("inode", "i_mode"), asm.Half),
 			asm.And.Imm(asm.R0, unix.S_IFMT),
 			asm.JNE.Imm(asm.R0, unix.S_IFREG, "allow"),
@@ -66,10 +127,12 @@ func checkWrite(l *layout) asm.Instructions {
 			asm.LoadMem(asm.R0, superblock, l.offset("super_block", "s_magic"), asm.DWord),
 			asm.JNE.Imm(asm.R0, unix.OVERLAYFS_SUPER_MAGIC, "lookup"),
 		},
-		// An overlay asks again for the file beneath it, but newer kernels leave that out for splice and
-		// sendfile. So go to that file now. Its dentry comes right after the inode in struct ovl_inode, which
-		// belongs to a module and is not in the kernel's BTF.
-		read(asm.R0, inode, l.size("inode"), asm.DWord),
+		// An overlay asks again for the file beneath it, but not always: newer kernels leave that out for splice and
+		// sendfile. So go to its upper disk now, by way of its root, since a file of the image has no upper copy yet. The
+		// upper dentry comes right after the inode in struct ovl_inode, which belongs to a module and is not in the kernel's BTF.
+		read(asm.R0, superblock, l.offset("super_block", "s_root"), asm.DWord),
+		read(asm.R0, asm.R0, l.offset("dentry", "d_inode"), asm.DWord),
+		read(asm.R0, asm.R0, l.size("inode"), asm.DWord),
 		read(superblock, asm.R0, l.offset("dentry", "d_sb"), asm.DWord),
 	)
 }

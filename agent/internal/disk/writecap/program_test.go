@@ -29,10 +29,10 @@ func TestWhatACapRefuses(t *testing.T) {
 		{"xfs and the cgroupfs driver", xfs, ext4, cgroupfsPod},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			layer := c.capped.overlay(t, "a/b/image", "c/d/image", "e/image", "f/image", "changed")
+			layer := c.capped.overlay(t, "a/b/image", "c/d/image", "e/image", "f/image", "g/image", "changed")
 			hog := startWriter(t, c.podCgroup(cgroups, hogUID))
 			for _, dir := range []string{c.capped.dir, layer} {
-				writeFiles(t, dir, "open", "closed", "old/file", "changed")
+				writeFiles(t, dir, "open", "closed", "old/file", "changed", "state")
 				testenv.Must(t, unix.Mkfifo(dir+"/pipe", 0o644))
 				testenv.Must(t, unix.Mknod(dir+"/null", unix.S_IFCHR|0o644, int(unix.Mkdev(1, 3))))
 				hog.expect(t, "write", dir+"/open", allowed)
@@ -46,6 +46,10 @@ func TestWhatACapRefuses(t *testing.T) {
 			// Each of these would copy the image's file into the layer.
 			hog.expect(t, "rename", layer+"/e/image", refused)
 			hog.expect(t, "write", layer+"/f/image", refused)
+			for _, verb := range []string{"create", "truncate"} {
+				hog.expect(t, verb, layer+"/g/image", refused)
+				expectWhole(t, layer+"/g/image")
+			}
 
 			hog.expect(t, "write", c.free.file, allowed)
 			hog.expect(t, "mkdir", c.free.dir+"/made", allowed)
@@ -75,14 +79,23 @@ func expectCapped(t *testing.T, hog child, dir string) {
 		{"read", "closed", allowed},
 		{"write", "pipe", allowed},
 		{"write", "null", allowed},
-		{"truncate", "open", allowed},
-		// Creating a file that is there only truncates it.
-		{"create", "closed", allowed},
+		// Each of these begins a rewrite, whose write would then be refused.
+		{"truncate", "open", refused},
+		{"create", "state", refused},
+		{"shorten", "open", allowed},
 		{"rename", "closed", allowed},
 		{"remove", "old", allowed},
 		{"remove", "changed", allowed},
 	} {
 		hog.expect(t, step.verb, filepath.Join(dir, step.name), step.want)
+	}
+	expectWhole(t, dir+"/state")
+}
+
+func expectWhole(t *testing.T, file string) {
+	t.Helper()
+	if content, err := os.ReadFile(file); string(content) != "data" {
+		t.Errorf("after a rewrite was refused, %s has %q: %v", file, content, err)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
+	"github.com/plimsoll-io/plimsoll/agent/internal/source/kubelet"
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
@@ -32,7 +33,7 @@ func nearlyFull(in input) observation {
 	measured := len(list) > 0
 	for _, fs := range list {
 		ledger, _ := in.report.DiskOn(fs.DeviceNumber)
-		bytes, inodes := bytesOf(fs, ledger), inodesOf(fs)
+		bytes, inodes := bytesOf(fs, ledger, in.node.Kubelet.Eviction), inodesOf(fs)
 		switch {
 		case !fs.HasFreshSample():
 			measured = false
@@ -64,17 +65,23 @@ type resource struct {
 	isInodes       bool
 	free, capacity *int64
 	line           int64
-	garbage        int64   // what the kubelet will free when it reaches the line
+	garbage        int64   // what the kubelet will free before it reaches the line
 	perSecond      float64 // the sustained rate
 }
 
-func bytesOf(fs api.Filesystem, ledger api.Disk) resource {
+func bytesOf(fs api.Filesystem, ledger api.Disk, settings kubelet.Eviction) resource {
 	r := resource{free: fs.AvailableBytes, capacity: fs.CapacityBytes, line: ptr.Deref(fs.LineBytes, 0), perSecond: ptr.Deref(fs.SustainedBytesPerSecond, 0)}
-	// With no line, nothing is sure to start a clean-up.
-	if r.line > 0 {
+	if r.cleansUpInTime(settings.ImageCleanUpFreePercent) {
 		r.garbage = garbageBytes(ledger)
 	}
 	return r
+}
+
+// cleansUpInTime reports whether the kubelet's routine clean-up of images starts before the disk is past its line. The kubelet
+// rounds the free share down, so by default it starts just under 16% free, and the line is at 15%.
+func (r resource) cleansUpInTime(startFreePercent int64) bool {
+	startsAt := (float64(startFreePercent) + 0.5) / 100 * float64(ptr.Deref(r.capacity, 0))
+	return startFreePercent > 0 && r.line > 0 && startsAt > float64(r.line)
 }
 
 func inodesOf(fs api.Filesystem) resource {

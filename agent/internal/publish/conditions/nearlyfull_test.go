@@ -16,6 +16,7 @@ import (
 func withLedger(owners ...api.Owner) *scene {
 	s := newScene()
 	s.nodefs().DeviceNumber = "8:1"
+	s.node.Kubelet.Eviction.ImageCleanUpFreePercent = 10 // It starts at the line, as it does by default.
 	s.disks = []api.Disk{{DeviceNumber: "8:1", Owners: owners}, {DeviceNumber: "8:2", Owners: []api.Owner{garbage(api.OwnerImagesUnused, 999)}}}
 	return s
 }
@@ -67,6 +68,8 @@ func TestWhatTheKubeletWillCleanUpIsRoom(t *testing.T) {
 		"what only a person can remove": {func(s *scene) { s.disks[0].Owners[0].Garbage = false }, "BytesLow"},
 		"a ledger that is not ready":    {func(s *scene) { s.disks[0].Measuring = true }, "BytesLow"},
 		"only another disk's ledger":    {func(s *scene) { s.disks = s.disks[1:] }, "BytesLow"},
+		"image clean-up is off":         {func(s *scene) { s.node.Kubelet.Eviction.ImageCleanUpFreePercent = 0 }, "BytesLow"},
+		"clean-up starts past the line": {func(s *scene) { s.node.Kubelet.Eviction.ImageCleanUpFreePercent = 9 }, "BytesLow"},
 		"past the line":                 {func(s *scene) { s.nodefs().AvailableBytes = new(int64(99)) }, "BytesLow"},
 		"no line to start a clean-up":   {func(s *scene) { s.nodefs().AvailableBytes, s.nodefs().LineBytes = new(int64(10)), nil }, "BytesLow"},
 	} {

@@ -15,9 +15,6 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
-// maxScrapes bounds the memory that scrapes can take at one time.
-const maxScrapes = 8
-
 // Handler serves the metrics of whichever report latest returns, which may be nil at first.
 func Handler(latest func() *api.Report, version string) http.Handler {
 	return serve(version, func(s *scrape) {
@@ -47,7 +44,8 @@ func serve(version string, write func(*scrape)) http.Handler {
 			s.gauge(buildInfo, 1, version)
 			write(s)
 		}))
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: maxScrapes})
+	// The server compresses, and bounds the scrapes that run at one time.
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, DisableCompression: true})
 }
 
 var buildInfo = describe("build_info", "The version of the running program; always 1.", "version")

@@ -9,7 +9,7 @@ import (
 )
 
 // serveDu streams a walk as lines of JSON: its progress, and then its result. The walk ends when the client goes away.
-func (s Socket) serveDu(w http.ResponseWriter, r *http.Request) {
+func (s Routes) serveDu(w http.ResponseWriter, r *http.Request) {
 	stream := http.NewResponseController(w)
 	// A write that fails cancels the request's context, so its error needs no handling here.
 	send := func(contents api.Contents) {
@@ -22,6 +22,6 @@ func (s Socket) serveDu(w http.ResponseWriter, r *http.Request) {
 	if err == nil {
 		send(contents)
 	} else if r.Context().Err() == nil {
-		http.Error(w, err.Error(), http.StatusUnprocessableEntity)
+		refuse(w, err)
 	}
 }

@@ -14,19 +14,19 @@ import (
 func TestAWalkOutlastsTheServersTimeoutsAndEndsWithItsClient(t *testing.T) {
 	const timeout = 500 * time.Millisecond
 	dir, ended := t.TempDir(), make(chan struct{})
-	server := newServer(Socket{Du: func(ctx context.Context, name string, progress func(api.Contents)) (api.Contents, error) {
+	server := newServer(Routes{Du: func(ctx context.Context, name string, progress func(api.Contents)) (api.Contents, error) {
 		defer close(ended)
 		for n := int64(0); ctx.Err() == nil; n++ {
 			progress(api.Contents{Name: name, Walking: true, WalkedInodes: n})
 			time.Sleep(timeout / 4)
 		}
 		return api.Contents{}, ctx.Err()
-	}}.routes(), slog.New(slog.DiscardHandler))
+	}}.handler(), slog.New(slog.DiscardHandler))
 	server.ReadTimeout, server.WriteTimeout = timeout, timeout
 	listener, err := net.Listen("unix", api.SocketPath(dir))
 	testenv.Must(t, err)
 	defer server.Close()
-	go func() { _ = server.Serve(listener) }()
+	go func() { _ = server.Serve(bounded(listener)) }()
 
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()

@@ -1,5 +1,3 @@
-// Package server serves metrics and health on a TCP port, and the report on a socket that only root
-// can reach.
 package server
 
 import (
@@ -9,7 +7,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"time"
 
 	"github.com/prometheus/exporter-toolkit/web"
 )
@@ -19,7 +16,11 @@ type Port struct {
 	Address string
 	// WebConfigFile, if set, turns on TLS and authentication in exporter-toolkit's format.
 	WebConfigFile string
-	Metrics       http.Handler
+	// TokenFile, if set, has the bearer token without which a scrape is refused.
+	TokenFile string
+	// Metrics must not wait for anything. CatchUp, if set, is called before it, and may.
+	Metrics http.Handler
+	CatchUp func()
 	// Healthy and Ready return the reason when the answer is no.
 	Healthy, Ready func() error
 	Log            *slog.Logger
@@ -34,38 +35,40 @@ func (p Port) Serve(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("%w; choose another address with --listen", err)
 	}
-	ok := func(w http.ResponseWriter) { fmt.Fprintln(w, "ok") }
-	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", p.Metrics)
-	mux.Handle("GET /healthz", checked(p.Healthy, ok))
-	mux.Handle("GET /readyz", checked(p.Ready, ok))
-	server := newServer(mux, p.Log)
+	server := newServer(p.routes(), p.Log)
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	err = web.Serve(listener, server, &web.FlagConfig{WebConfigFile: &p.WebConfigFile}, p.Log)
+	err = web.Serve(bounded(listener), server, &web.FlagConfig{WebConfigFile: &p.WebConfigFile}, p.Log)
 	if errors.Is(err, http.ErrServerClosed) {
 		return nil
 	}
 	return fmt.Errorf("serve on %s: %w", p.Address, err)
 }
 
-// writeTimeout is how long a client may take to read an answer, or one line of a stream.
-const writeTimeout = 30 * time.Second
-
-// newServer returns a server with limits, so that a slow client cannot keep a connection for ever.
-func newServer(handler http.Handler, log *slog.Logger) *http.Server {
-	return &http.Server{
-		Handler: handler, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
-		ReadTimeout: 10 * time.Second, WriteTimeout: writeTimeout, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+func (p Port) routes() http.Handler {
+	metrics := working(http.HandlerFunc(p.serveMetrics))
+	if p.TokenFile != "" {
+		metrics = (&tokenFile{name: p.TokenFile, log: p.Log}).guard(metrics)
 	}
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", metrics)
+	for route, check := range map[string]func() error{"GET /healthz": p.Healthy, "GET /readyz": p.Ready} {
+		mux.HandleFunc(route, func(w http.ResponseWriter, _ *http.Request) {
+			if passes(w, check()) {
+				fmt.Fprintln(w, "ok")
+			}
+		})
+	}
+	// A stranger gets one answer for each connection, so the listener's pace bounds the work that a crowd can cause.
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Connection", "close")
+		mux.ServeHTTP(w, r)
+	})
 }
 
-// checked answers 503 with the reason while check fails, and otherwise calls reply.
-func checked(check func() error, reply func(http.ResponseWriter)) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
-		if err := check(); err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-			return
-		}
-		reply(w)
+func (p Port) serveMetrics(w http.ResponseWriter, r *http.Request) {
+	w.Header().Del("Connection")
+	if p.CatchUp != nil {
+		p.CatchUp()
 	}
+	spooled(w, r, func(w http.ResponseWriter) { p.Metrics.ServeHTTP(w, r) })
 }

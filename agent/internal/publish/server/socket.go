@@ -3,12 +3,10 @@ package server
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"sync"
@@ -24,15 +22,8 @@ const socketCheckInterval = 2 * time.Second
 // Socket serves the report, which names processes and files, to its own user alone.
 type Socket struct {
 	RunDir string
-	Latest func() *api.Report
-	// Current returns the reason when there is no report, or the latest is too old to act on.
-	Current func() error
-	// Du walks what name stands for. It fails only before its first call of progress, or because ctx has ended.
-	Du func(ctx context.Context, name string, progress func(api.Contents)) (api.Contents, error)
-	// History lists the incidents, and Incident returns one whole.
-	History  func() (api.History, error)
-	Incident func(ctx context.Context, id string) (api.Incident, error)
-	Log      *slog.Logger
+	Routes Routes
+	Log    *slog.Logger
 }
 
 // Serve takes the socket over from any earlier agent, and returns when ctx ends. It takes it back
@@ -40,7 +31,7 @@ type Socket struct {
 // outcome of each attempt to make the socket.
 func (s Socket) Serve(ctx context.Context, bound func(error)) {
 	path := api.SocketPath(s.RunDir)
-	server := newServer(s.routes(), s.Log)
+	server := newServer(s.Routes.handler(), s.Log)
 	var own *binding
 	var serving sync.WaitGroup
 	beat.Every(ctx, socketCheckInterval, func() {
@@ -50,7 +41,7 @@ func (s Socket) Serve(ctx context.Context, bound func(error)) {
 		own.close(path)
 		next, err := bind(path)
 		if err == nil {
-			serving.Go(func() { _ = server.Serve(next.listener) })
+			serving.Go(func() { _ = server.Serve(bounded(next.listener)) })
 		}
 		own = next
 		bound(err)
@@ -58,45 +49,6 @@ func (s Socket) Serve(ctx context.Context, bound func(error)) {
 	own.close(path)
 	_ = server.Close()
 	serving.Wait()
-}
-
-func (s Socket) routes() http.Handler {
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /v1/report", func(w http.ResponseWriter, _ *http.Request) {
-		if report := s.Latest(); report != nil {
-			reply(w, report)
-			return
-		}
-		http.Error(w, "the agent is starting", http.StatusServiceUnavailable)
-	})
-	mux.Handle("GET /v1/conditions", checked(s.Current, func(w http.ResponseWriter) { reply(w, s.Latest().Conditions) }))
-	mux.HandleFunc("GET /v1/du", s.serveDu)
-	mux.HandleFunc("GET /v1/history", func(w http.ResponseWriter, _ *http.Request) {
-		if history, err := s.History(); succeeded(w, err) {
-			reply(w, history)
-		}
-	})
-	mux.HandleFunc("GET /v1/incident", func(w http.ResponseWriter, r *http.Request) {
-		if incident, err := s.Incident(r.Context(), r.FormValue("id")); succeeded(w, err) {
-			reply(w, incident)
-		}
-	})
-	return mux
-}
-
-// succeeded answers with err, if there is one. The status is never 404, which tells a client that the agent is too old for the route.
-func succeeded(w http.ResponseWriter, err error) bool {
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusUnprocessableEntity)
-	}
-	return err == nil
-}
-
-func reply[T *api.Report | []api.Condition | api.History | api.Incident](w http.ResponseWriter, body T) {
-	w.Header().Set("Content-Type", "application/json")
-	if err := json.NewEncoder(w).Encode(body); err != nil {
-		http.Error(w, err.Error(), http.StatusInternalServerError)
-	}
 }
 
 // answers reports whether anyone listens on the socket. A dial that a shutdown cuts short counts as yes.

@@ -22,8 +22,10 @@ func TestTwoAgentsHandTheSocketOver(t *testing.T) {
 			defer close(done)
 			Socket{
 				RunDir: dir, Log: slog.New(slog.DiscardHandler),
-				Latest:  func() *api.Report { return &api.Report{Version: api.ReportVersion, Node: name} },
-				Current: func() error { return errors.New("too old") },
+				Routes: Routes{
+					Latest:  func() *api.Report { return &api.Report{Version: api.ReportVersion, Node: name} },
+					Current: func() error { return errors.New("too old") },
+				},
 			}.Serve(ctx, func(error) {})
 		}()
 		return func() { cancel(); <-done }

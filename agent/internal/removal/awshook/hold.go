@@ -1,6 +1,7 @@
 package awshook
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -97,6 +98,10 @@ func (h *hold) finish(ctx context.Context) bool {
 	default:
 		h.overdue.Add(1)
 		h.log.Warn("Let an instance go at the deadline", "instance", h.id, "node", h.nodeName, "volumes", left, "error", unknown)
+	}
+	// No wait would have moved these, so they hold no instance.
+	if local := h.latest().LocalData(cmp.Or(h.node, &kube.Node{Name: h.nodeName})); len(local) > 0 {
+		h.log.Warn("The only copy of some volumes goes with the instance", "instance", h.id, "node", h.nodeName, "volumes", local)
 	}
 	return true
 }

@@ -66,6 +66,8 @@ type Cluster interface {
 	NodeObjects() []*kube.Node
 	// Remaining returns the volumes that have yet to leave a node, or why they are not known.
 	Remaining(node string) ([]detach.Volume, error)
+	// LocalData names the volumes whose only copy is on a node.
+	LocalData(node *kube.Node) []string
 }
 
 // Counts is what the hook has done since it started.

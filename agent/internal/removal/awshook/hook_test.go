@@ -79,6 +79,9 @@ func (r *rig) Remaining(string) ([]detach.Volume, error) {
 	return r.left, r.doubt
 }
 
+// LocalData gives every node a local volume, which must hold no instance in any test.
+func (r *rig) LocalData(*kube.Node) []string { return []string{"pv-local"} }
+
 // detach takes the volumes away.
 func (r *rig) detach(doubt error) {
 	r.mu.Lock()

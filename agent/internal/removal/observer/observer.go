@@ -83,8 +83,13 @@ func (o *Observer) Healthy() error {
 	return nil
 }
 
-// Ready returns an error while the nodes cannot be read.
-func (o *Observer) Ready() error { return o.View().nodesErr }
+// Ready returns an error while the nodes cannot be read. Anybody may ask, so the cause is only in the log.
+func (o *Observer) Ready() error {
+	if o.View().nodesErr != nil {
+		return errors.New("the nodes cannot be read")
+	}
+	return nil
+}
 
 // Run watches the cluster until ctx ends.
 func (o *Observer) Run(ctx context.Context) {

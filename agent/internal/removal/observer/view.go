@@ -114,6 +114,14 @@ func (v *View) Remaining(name string) ([]detach.Volume, error) {
 	return v.byNode[name].Remaining(v.volumes), nil
 }
 
+// LocalData returns the names of the bound volumes whose only copy is on a node.
+func (v *View) LocalData(node *kube.Node) (names []string) {
+	for _, local := range v.volumes.LocalTo(node) {
+		names = append(names, local.Name)
+	}
+	return names
+}
+
 // node returns a node's entry in Nodes, or an empty entry if it has none.
 func (v *View) node(name string) *api.ClusterNode {
 	i, found := slices.BinarySearchFunc(v.Nodes, name, func(n api.ClusterNode, name string) int { return cmp.Compare(n.Name, name) })
@@ -201,8 +209,8 @@ func (v *View) findBlockers(rules blockers.Rules, workloads *blockers.Workloads)
 			facts.StuckVolumes = []string{""}
 		}
 		entry.Blockers, entry.Utilization = rules.Find(facts, v.Time), rules.Utilization(facts, v.Time)
-		for _, local := range v.volumes.LocalTo(node.Object) {
-			entry.Blockers = append(entry.Blockers, api.Blocker{Reason: api.BlockerLocalData, Volume: local.Name})
+		for _, name := range v.LocalData(node.Object) {
+			entry.Blockers = append(entry.Blockers, api.Blocker{Reason: api.BlockerLocalData, Volume: name})
 		}
 	}
 }

@@ -29,6 +29,9 @@ import (
 // The labels by which containerd's garbage collector follows a blob to other blobs, and to its unpacked layers.
 const contentLabel, snapshotLabel = "containerd.io/gc.ref.content", "containerd.io/gc.ref.snapshot."
 
+// sourceLabel begins the labels in which containerd notes the registries that it has pulled a blob from.
+const sourceLabel = "containerd.io/distribution.source."
+
 // FilesFolder is where, under its root, containerd keeps the files of Kubernetes' containers and sandboxes.
 const FilesFolder = "io.containerd.grpc.v1.cri"
 
@@ -166,18 +169,27 @@ func (s *containerdStore) addImages(ctx context.Context, listed *kubernetesItems
 	for _, record := range reply.GetImages() {
 		digest := record.GetTarget().GetDigest()
 		if image := listed.imageByName[record.GetName()]; image != nil {
-			image.Paths = s.followBlob(image.Paths, digest)
+			image.Paths, image.Pulled = s.followBlob(image.Paths, digest), image.Pulled || s.wasPulled(digest)
 		} else {
 			others[digest] = append(others[digest], record.GetName())
 		}
 	}
 	for digest, names := range others {
 		s.add(Item{
-			Kind: ItemImage, ID: digest, Name: slices.Min(names), Paths: s.followBlob(nil, digest),
+			Kind: ItemImage, ID: digest, Name: slices.Min(names), Paths: s.followBlob(nil, digest), Pulled: s.wasPulled(digest),
 			Live: slices.ContainsFunc(names, func(name string) bool { return used[name] }), Remove: append(s.ctr("images", "rm", "--sync"), names...),
 		})
 	}
 	return err
+}
+
+func (s *containerdStore) wasPulled(digest string) bool {
+	for label := range s.blobs[digest] {
+		if strings.HasPrefix(label, sourceLabel) {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *containerdStore) addLeases(ctx context.Context) error {

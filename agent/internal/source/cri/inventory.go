@@ -33,6 +33,8 @@ type Item struct {
 	ID, Name string
 	// Names are all the references of an image.
 	Names []string
+	// Pulled is true for an image that is known to have come from a registry.
+	Pulled bool
 	// Created is when a container was.
 	Created time.Time
 	// Live is true for a container that has not exited, and for an image that is pinned or that has a container.

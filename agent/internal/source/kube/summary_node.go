@@ -49,7 +49,7 @@ func NewNode(node *corev1.Node, before *Node) *Node {
 		Leaving:           Leaving(node),
 		Allocatable:       resourcesOf(node.Status.Allocatable),
 		OutOfService:      slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService }),
-		Paused:            paused(node),
+		Paused:            IsAnnotated(node, PausedAnnotation),
 		ScaleDownDisabled: node.Annotations[autoscalerPrefix+"scale-down-disabled"] == "true",
 		DoNotDisrupt:      node.Annotations[doNotDisrupt] == "true",
 	}

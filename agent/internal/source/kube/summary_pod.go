@@ -132,16 +132,44 @@ func Finished(pod *corev1.Pod) bool {
 }
 
 // Claims returns the names of a pod's claims, which are in its own namespace.
-func Claims(pod *corev1.Pod) []string {
-	var claims []string
-	for i := range pod.Spec.Volumes {
-		if v := &pod.Spec.Volumes[i]; v.PersistentVolumeClaim != nil {
+func Claims(pod *corev1.Pod) []string { return claimsAmong(pod, pod.Spec.Volumes) }
+
+// WritableClaims returns those of Claims that the pod can write to.
+func WritableClaims(pod *corev1.Pod) []string { return claimsAmong(pod, WritableVolumes(pod)) }
+
+func claimsAmong(pod *corev1.Pod, volumes []corev1.Volume) (claims []string) {
+	for i := range volumes {
+		if v := &volumes[i]; v.PersistentVolumeClaim != nil {
 			claims = append(claims, v.PersistentVolumeClaim.ClaimName)
 		} else if v.Ephemeral != nil {
 			claims = append(claims, ephemeral.VolumeClaimName(pod, v))
 		}
 	}
 	return claims
+}
+
+// WritableVolumes returns a pod's volumes, without those that it declares read-only or mounts only so.
+func WritableVolumes(pod *corev1.Pod) []corev1.Volume {
+	var mounts []corev1.VolumeMount
+	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		mounts = append(mounts, c.VolumeMounts...)
+	}
+	for _, c := range pod.Spec.EphemeralContainers {
+		mounts = append(mounts, c.VolumeMounts...)
+	}
+	read, written := map[string]bool{}, map[string]bool{}
+	for _, mount := range mounts {
+		read[mount.Name], written[mount.Name] = true, written[mount.Name] || !mount.ReadOnly
+	}
+	return slices.DeleteFunc(slices.Clone(pod.Spec.Volumes), func(v corev1.Volume) bool {
+		return v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ReadOnly || read[v.Name] && !written[v.Name]
+	})
+}
+
+// IsAnnotated reports whether an object has one of Plimsoll's switches turned on, which any value but "false" does.
+func IsAnnotated(object metav1.Object, annotation string) bool {
+	value, set := object.GetAnnotations()[annotation]
+	return set && !strings.EqualFold(strings.TrimSpace(value), "false")
 }
 
 // GracePeriod turns a grace period in seconds into a duration. It caps it at a year, since a pod may ask for more than

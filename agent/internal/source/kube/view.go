@@ -38,7 +38,7 @@ type View struct {
 func (v *View) Current() bool { return v.Synced && v.Problem == "" }
 
 // Paused reports whether the operator has stopped this agent's writes.
-func (v *View) Paused() bool { return v.Node != nil && paused(v.Node) }
+func (v *View) Paused() bool { return v.Node != nil && IsAnnotated(v.Node, PausedAnnotation) }
 
 func (v *View) differsFrom(other *View) bool {
 	return v.Synced != other.Synced || v.Problem != other.Problem || !maps.Equal(v.Pods, other.Pods) ||
@@ -55,11 +55,6 @@ func withoutHeartbeats(node *corev1.Node) *corev1.Node {
 		node.Status.Conditions[i].LastHeartbeatTime = metav1.Time{}
 	}
 	return node
-}
-
-func paused(node *corev1.Node) bool {
-	value, set := node.Annotations[PausedAnnotation]
-	return set && value != "false"
 }
 
 // Watcher keeps a View of one Node and its pods up to date.

@@ -45,6 +45,7 @@ type settings struct {
 	EvictionMinimumReclaim       map[string]string `json:"evictionMinimumReclaim"`
 	EvictionMaxPodGracePeriod    *int64            `json:"evictionMaxPodGracePeriod"`
 	ImageMinimumGCAge            string            `json:"imageMinimumGCAge"`
+	ImageGCHighThresholdPercent  *int64            `json:"imageGCHighThresholdPercent"`
 	MergeDefaultEvictionSettings bool              `json:"mergeDefaultEvictionSettings"`
 	PodLogsDir                   string            `json:"podLogsDir"`
 	ContainerRuntimeEndpoint     string            `json:"containerRuntimeEndpoint"`
@@ -88,6 +89,7 @@ func (s *settings) merge(dropIn settings) {
 	overlay(&s.EvictionMinimumReclaim, dropIn.EvictionMinimumReclaim, "evictionMinimumReclaim")
 	s.EvictionMaxPodGracePeriod = cmp.Or(dropIn.EvictionMaxPodGracePeriod, s.EvictionMaxPodGracePeriod)
 	s.ImageMinimumGCAge = cmp.Or(dropIn.ImageMinimumGCAge, s.ImageMinimumGCAge)
+	s.ImageGCHighThresholdPercent = cmp.Or(dropIn.ImageGCHighThresholdPercent, s.ImageGCHighThresholdPercent)
 	s.PodLogsDir = cmp.Or(dropIn.PodLogsDir, s.PodLogsDir)
 	s.ContainerRuntimeEndpoint = cmp.Or(dropIn.ContainerRuntimeEndpoint, s.ContainerRuntimeEndpoint)
 }
@@ -105,6 +107,9 @@ func (s *settings) override(f flags) {
 	replace(&s.EvictionMinimumReclaim, "eviction-minimum-reclaim", "=")
 	if seconds, err := strconv.ParseInt(f.last("eviction-max-pod-grace-period"), 10, 32); err == nil {
 		s.EvictionMaxPodGracePeriod = &seconds
+	}
+	if percent, err := strconv.ParseInt(f.last("image-gc-high-threshold"), 10, 32); err == nil {
+		s.ImageGCHighThresholdPercent = &percent
 	}
 	s.ImageMinimumGCAge = cmp.Or(f.last("minimum-image-ttl-duration"), s.ImageMinimumGCAge)
 	s.ContainerRuntimeEndpoint = cmp.Or(f.last("container-runtime-endpoint"), s.ContainerRuntimeEndpoint)

@@ -18,6 +18,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/cri"
 	"github.com/plimsoll-io/plimsoll/eviction"
 	"github.com/plimsoll-io/plimsoll/internal/fspath"
@@ -105,6 +107,8 @@ type Eviction struct {
 	MaxPodGrace time.Duration
 	// ImageMinimumAge is how long after it was first seen an unused image may be removed.
 	ImageMinimumAge time.Duration
+	// ImageCleanUpFreePercent is the free share of the images' disk at which their routine clean-up starts. It is 0 if that is off.
+	ImageCleanUpFreePercent int64
 	// Assumed is true when some settings could not be read, so that these may not be the kubelet's.
 	Assumed bool
 	// Invalid names the settings that were read but could not be parsed, and so are left out.
@@ -120,6 +124,8 @@ func parseEviction(s settings) Eviction {
 		e.Invalid = fmt.Errorf("imageMinimumGCAge: %w", err)
 	}
 	e.ImageMinimumAge = cmp.Or(age, defaultImageAge)
+	const defaultHighThreshold = 85
+	e.ImageCleanUpFreePercent = 100 - ptr.Deref(s.ImageGCHighThresholdPercent, defaultHighThreshold)
 	if seconds := s.EvictionMaxPodGracePeriod; seconds != nil {
 		// A negative one leaves each pod its own.
 		e.MaxPodGrace = time.Duration(min(uint64(*seconds), math.MaxInt32)) * time.Second

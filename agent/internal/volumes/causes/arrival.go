@@ -22,6 +22,8 @@ type Arrival struct {
 	Overdue bool
 	// Source says in words what a node-local volume is made from, such as "the Secret tls".
 	PV, Driver, Handle, Source string
+	// Namespace and Pod name the pod that waits.
+	Namespace, Pod string
 	// NoClaim is a sentence that shows that the claim does not exist or is not bound.
 	NoClaim string
 	// Twin is another PersistentVolume of the same pod with the same handle.
@@ -206,10 +208,12 @@ func resizeStuck(a Arrival) finding {
 var deviceNotFound = regexp.MustCompile(`(?i)to find (and re-link |the )?(device|disk) |no such disk|disk: \S+ not attached|hasn't been attached|device \S+ (not found|does not exist)`)
 
 func deviceMissing(a Arrival) finding {
+	// The kubelet makes a pod's sandbox only once all of its volumes are mounted.
+	stillWaits := text.Shell("kubectl", "wait", "--namespace", a.Namespace, "pod/"+a.Pod, "--for=condition=PodReadyToStartContainers=false", "--timeout=0")
 	f := finding{
 		remedy:  "A disk can take a minute to appear. After that, have it attached anew: the controller does so within a minute of this.",
-		command: text.Shell("kubectl", "delete", "volumeattachment", a.Attachment.Name),
-		risk:    "None to data while nothing on this node has the volume mounted.",
+		command: andThen(stillWaits, text.Shell("kubectl", "delete", "volumeattachment", a.Attachment.Name)),
+		risk:    "None to data while nothing on this node has the volume mounted. The command refuses once the pod has started.",
 	}
 	hangsWithoutIt := a.NoDevicePath && a.Called && a.standsStill() && a.Kubelet.LastError == "" && len(a.Tools) == 0
 	if a.Phase != api.PhaseStage || !a.Attachment.Attached || a.Disk != "" || !hangsWithoutIt && !deviceNotFound.MatchString(a.Kubelet.LastError) {

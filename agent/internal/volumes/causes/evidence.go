@@ -44,8 +44,10 @@ type Evidence struct {
 	// Nested are the mount points inside the volume, and SubPaths the kubelet's subPath mounts of it. Both list a path
 	// once for each mount on it, the deepest first.
 	Nested, SubPaths []string
-	Extra            []Extra
-	Leaks            []Leak
+	// InMemory has the entries of Nested whose files are kept nowhere else, such as those of a tmpfs.
+	InMemory []string
+	Extra    []Extra
+	Leaks    []Leak
 
 	NonEmpty []NonEmptyMountpoint
 	Metadata []Metadata

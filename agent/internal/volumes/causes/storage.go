@@ -86,7 +86,13 @@ func fuseHung(e Evidence) finding {
 	if !e.FUSE.ControlMounted {
 		f.command = text.Shell("mount", "-t", "fusectl", "fusectl", fusectl.Dir)
 	}
-	f.command = andThen(f.command, fmt.Sprintf("echo 1 > %s/%d/abort", fusectl.Dir, e.FUSE.Connection), unmount(e.Mountpoints, "--lazy"))
+	// The kernel gives a connection's number to the next mount once this one has gone, and the daemon may have woken by now.
+	if len(e.Mountpoints) > 0 {
+		deviceThere := text.Shell("findmnt", "--nocanonicalize", "--noheadings", "--output", "MAJ:MIN", "--mountpoint", e.Mountpoints[0])
+		f.command = andThen(f.command, fmt.Sprintf("%s | grep -qw 0:%d", deviceThere, e.FUSE.Connection))
+	}
+	connection := fmt.Sprintf("%s/%d", fusectl.Dir, e.FUSE.Connection)
+	f.command = andThen(f.command, "grep -qvx 0 "+connection+"/waiting", "echo 1 > "+connection+"/abort", unmount(e.Mountpoints, "--lazy"))
 	return f.sparingPods(e, "Revive the daemon or its back end. If you cannot, delete the pods that use the volume, and ask again.")
 }
 

@@ -98,12 +98,25 @@ func describeMounts(points []string, format string) (lines []string) {
 }
 
 func nestedMount(e Evidence) finding {
-	return finding{
+	f := finding{
 		evidence: describeMounts(e.Nested, "Something is mounted in the volume, at %s"),
 		remedy:   "Unmount what is inside the volume.",
 		command:  unmount(e.Nested),
-		risk:     "An unmount writes everything out, and fails if the mount is in use. The files of a tmpfs go with it.",
+		risk:     riskOfUnmounting,
 	}
+	if len(e.InMemory) == 0 {
+		return f
+	}
+	// The files of a tmpfs go with its last mount, so each gets another first.
+	f.command = ""
+	f.risk = "None to data. The files of a tmpfs stay in memory, in a folder /run/rescued.*, until you unmount that too."
+	for _, point := range e.Nested {
+		if slices.Contains(e.InMemory, point) {
+			f.command = andThen(f.command, text.Shell("mount", "--no-canonicalize", "--bind", "--make-private", point)+` "$(mktemp -d /run/rescued.XXXXXX)"`)
+		}
+		f.command = andThen(f.command, unmount([]string{point}))
+	}
+	return f
 }
 
 func subPathMount(e Evidence) finding {

@@ -25,7 +25,12 @@ const (
 	raiseAfter, clearAfter = 5 * time.Second, time.Minute
 	// repeatAfter is the least time between two Events of one reason on one claim. The API server keeps an Event that long.
 	repeatAfter = time.Hour
+	// rereadAfter is how often a claim that is short of space is read again, to see whether fullByDesign has come or gone.
+	rereadAfter = time.Minute
 )
+
+// fullByDesign is the annotation by which a claim's owner asks for no warning about its space.
+const fullByDesign = "plimsoll.io/full-by-design"
 
 // Watch judges the claims. Only the agent's loop may call Update.
 type Watch struct {
@@ -39,10 +44,8 @@ type Watch struct {
 
 // claim is the recent past of one claim.
 type claim struct {
-	// hadRoomAt is when it was last seen not to be full.
-	hadRoomAt time.Time
-	episodes  map[api.WarningReason]*episode
-	warnings  []api.Warning
+	episodes map[api.WarningReason]*episode
+	warnings []api.Warning
 }
 
 // episode is the time for which one reason has held.
@@ -51,9 +54,10 @@ type episode struct {
 	message             string
 }
 
-// details is what an Event needs from the API server.
+// details is what only the API server knows of a claim.
 type details struct {
-	uid types.UID
+	uid          types.UID
+	fullByDesign bool
 	// expansion says in a sentence whether the claim can be made larger. It is empty if that is not known.
 	expansion string
 }
@@ -77,7 +81,7 @@ func fetch(ctx context.Context, client *apiclient.Client, name kube.Claim) (deta
 	if err != nil {
 		return details{}, err
 	}
-	d, className := details{uid: object.UID}, ptr.Deref(object.Spec.StorageClassName, "")
+	d, className := details{uid: object.UID, fullByDesign: kube.IsAnnotated(object, fullByDesign)}, ptr.Deref(object.Spec.StorageClassName, "")
 	if className == "" {
 		d.expansion = "It has no storage class, so it cannot be expanded."
 		return d, nil
@@ -121,9 +125,15 @@ func (w *Watch) judge(node source.Facts, report *api.Report) {
 		if c == nil {
 			c = &claim{episodes: map[api.WarningReason]*episode{}}
 		}
-		pods := runningPods(node.Cluster, v)
+		pods := slices.DeleteFunc(podsOf(node.Cluster, v), func(pod *corev1.Pod) bool {
+			return pod.Status.Phase != corev1.PodRunning || pod.DeletionTimestamp != nil
+		})
 		fs, _ := report.FilesystemOf(v)
-		c.note(node.Now, judgedAt, slices.Concat(c.spaceWarnings(node.Now, fs), mountWarnings(node, v, fs, pods)))
+		space := spaceWarnings(fs)
+		if len(space) > 0 && (isReadOnly(node, v) || w.mayBeFullByDesign(nameOf(v))) {
+			space = nil
+		}
+		c.note(node.Now, judgedAt, slices.Concat(space, mountWarnings(node, v, fs, pods)))
 		for _, warning := range c.warnings {
 			w.post(node.Now, nameOf(v), pods, warning, c.episodes[warning.Reason])
 		}
@@ -132,9 +142,16 @@ func (w *Watch) judge(node source.Facts, report *api.Report) {
 	_, _ = w.details.Prune(node.Now) // An Event goes out without what could not be read.
 }
 
-func runningPods(view *kube.View, v api.Volume) (pods []*corev1.Pod) {
+// mayBeFullByDesign reports whether a claim has the annotation, or has yet to be asked about. One that cannot be read gets its warning.
+func (w *Watch) mayBeFullByDesign(name kube.Claim) bool {
+	known := w.details.Get(name, rereadAfter)
+	return known.Value.fullByDesign || known.Tried.IsZero()
+}
+
+// podsOf returns the pods on this node that name a volume's claim, and have not finished.
+func podsOf(view *kube.View, v api.Volume) (pods []*corev1.Pod) {
 	for _, pod := range view.Pods {
-		if pod.Namespace == v.Namespace && pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil && slices.Contains(kube.Claims(pod), v.Claim) {
+		if pod.Namespace == v.Namespace && !kube.Finished(pod) && slices.Contains(kube.Claims(pod), v.Claim) {
 			pods = append(pods, pod)
 		}
 	}

@@ -1,7 +1,9 @@
 package claims
 
 import (
+	"context"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -14,6 +16,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/internal/source"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kube"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kubelet"
+	"github.com/plimsoll-io/plimsoll/agent/internal/source/lookup"
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
@@ -23,6 +26,10 @@ const published = "/k/pods/uid/volumes/kubernetes.io~csi/pv-1/mount"
 type scene struct {
 	fs     api.Filesystem
 	mounts []stats.Mount
+	pod    *corev1.Pod
+	// byDesign is what the API server says of the claim, and warnings what the report last had.
+	byDesign atomic.Bool
+	warnings []api.Warning
 }
 
 func (s *scene) has(free int64, forecast time.Duration) {
@@ -40,21 +47,29 @@ func eventsOver(t *testing.T, span, tick time.Duration, script func(s *scene, se
 				reasons = append(reasons, e.Reason)
 			}
 		})
-		go w.Run(t.Context())
 		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db", UID: "uid"}, Status: corev1.PodStatus{Phase: corev1.PodRunning}}
 		pod.Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}}}
 		volume := api.Volume{PersistentVolume: "pv-1", Namespace: "shop", Claim: "data", Driver: "disk.test", Handle: "h", DeviceNumber: "8:16", Phase: api.PhaseInUse}
+		volume.Mountpoints = []string{published}
 		s := &scene{fs: api.Filesystem{DeviceNumber: "8:16", State: api.StateFresh, CapacityBytes: new(int64(1000))}, mounts: []stats.Mount{
 			{ID: 1, Device: 1, Root: "/", Point: "/", FSType: "ext4"},
 			{ID: 2, Parent: 1, Device: 2, Root: "/", Point: kubelet.StagingPath("/k", "disk.test", "h"), FSType: "ext4"},
 			{ID: 3, Parent: 1, Device: 2, Root: "/", Point: published, FSType: "ext4"},
 		}}
+		s.pod = pod
+		w.details = lookup.New(lookup.Options[kube.Claim, details]{
+			Timeout: time.Second,
+			Fetch: func(context.Context, kube.Claim) (details, error) {
+				return details{fullByDesign: s.byDesign.Load()}, nil
+			},
+		})
+		go w.Run(t.Context())
 		s.has(500, 0)
 		for start := time.Now(); time.Since(start) < span; time.Sleep(tick) {
 			script(s, int(time.Since(start).Seconds()))
 			node := source.Facts{Now: time.Now(), Mounts: stats.NewTable(s.mounts, time.Now()), Cluster: &kube.View{Pods: map[types.UID]*corev1.Pod{"uid": pod}}}
 			node.Kubelet.Root = "/k"
-			w.Update(node, &api.Report{Volumes: []api.Volume{volume}, Filesystems: []api.Filesystem{s.fs}})
+			s.warnings = w.Update(node, &api.Report{Volumes: []api.Volume{volume}, Filesystems: []api.Filesystem{s.fs}})[0].Warnings
 		}
 	})
 	return reasons
@@ -66,7 +81,10 @@ func TestWhatAClaimsOwnerIsTold(t *testing.T) {
 		want   []string
 	}{
 		"healthy":                        {func(*scene, int) {}, nil},
-		"full by design":                 {func(s *scene, _ int) { s.has(0, 0) }, nil},
+		"full by design":                 {func(s *scene, _ int) { s.has(0, 0); s.byDesign.Store(true) }, nil},
+		"full before the agent started":  {func(s *scene, _ int) { s.has(0, 0) }, []string{"ClaimFull"}},
+		"full, and mounted read-only":    {func(s *scene, _ int) { s.has(0, 0); s.mounts[2].Options = "ro,relatime" }, nil},
+		"full, and only read by its pod": {func(s *scene, _ int) { s.has(0, 0); s.pod.Spec.Volumes[0].PersistentVolumeClaim.ReadOnly = true }, nil},
 		"nearly full and at rest":        {func(s *scene, _ int) { s.has(20, 0) }, nil},
 		"mostly empty, with hours left":  {func(s *scene, _ int) { s.has(900, 3*time.Hour) }, nil},
 		"nearly full, with hours left":   {func(s *scene, _ int) { s.has(100, 3*time.Hour) }, []string{"ClaimFilling"}},
@@ -93,5 +111,31 @@ func TestAWarningNeedsNoFrequentTicks(t *testing.T) {
 	got := eventsOver(t, 20*time.Second, 3*time.Second, func(s *scene, _ int) { s.has(100, time.Minute) })
 	if !slices.Equal(got, []string{"ClaimFilling"}) {
 		t.Errorf("the Events are %v", got)
+	}
+}
+
+func TestAFullClaimWarnsUntilItIsKnownToHaveRoomOrIsAnnotated(t *testing.T) {
+	const hour, settle = 3600, 180
+	steps := []struct {
+		name   string
+		change func(*scene)
+		warns  bool
+	}{
+		{"it is full", func(s *scene) { s.has(0, 0) }, true},
+		{"its samples have stopped", func(s *scene) { s.fs.State = api.StateStale }, true},
+		{"it is annotated", func(s *scene) { s.fs.State = api.StateFresh; s.byDesign.Store(true) }, false},
+		{"the annotation has gone", func(s *scene) { s.byDesign.Store(false) }, true},
+		{"it has room", func(s *scene) { s.has(300, 0) }, false},
+	}
+	var wrong []string
+	eventsOver(t, time.Duration(len(steps))*time.Hour, time.Second, func(s *scene, second int) {
+		step := steps[second/hour]
+		step.change(s)
+		if second%hour > settle && (len(s.warnings) > 0) != step.warns {
+			wrong = append(wrong, step.name)
+		}
+	})
+	if len(wrong) > 0 {
+		t.Errorf("the warning is wrong while %q", slices.Compact(wrong))
 	}
 }

@@ -20,12 +20,8 @@ import (
 // reasons has every reason, the worst first. Each message reads on from the claim's name.
 var reasons = []api.WarningReason{api.WarningOnNodeDisk, api.WarningStale, api.WarningReadOnly, api.WarningFull, api.WarningFilling}
 
-const (
-	// A claim is full with under fullShare of it free. That is news only for newlyFull after it last had roomShare free, since
-	// some claims are full by design.
-	fullShare, roomShare = 0.01, 0.05
-	newlyFull            = 30 * time.Minute
-)
+// A claim is full with under fullShare of it free.
+const fullShare = 0.01
 
 // horizons say how far ahead a claim's forecast is heeded. The fuller the claim is, the less likely its writer is to stop in time.
 var horizons = []struct {
@@ -33,9 +29,9 @@ var horizons = []struct {
 	ahead     time.Duration
 }{{1, 5 * time.Minute}, {0.5, time.Hour}, {0.15, 24 * time.Hour}}
 
-// spaceWarnings says whether a claim is filling up, or has just filled. One on a node filesystem is left to that disk's condition.
-func (c *claim) spaceWarnings(now time.Time, fs api.Filesystem) []api.Warning {
-	if !fs.HasFreshSample() || fs.CapacityBytes == nil || len(fs.Roles) > 0 {
+// spaceWarnings says whether a claim is filling up, or is full. One on a node filesystem is left to that disk's condition.
+func spaceWarnings(fs api.Filesystem) []api.Warning {
+	if fs.CapacityBytes == nil || len(fs.Roles) > 0 {
 		return nil
 	}
 	share := float64(*fs.AvailableBytes) / float64(*fs.CapacityBytes)
@@ -43,12 +39,12 @@ func (c *claim) spaceWarnings(now time.Time, fs api.Filesystem) []api.Warning {
 	if fs.Inodes != nil && float64(*fs.InodesFree)/float64(*fs.Inodes) < share {
 		share, left = float64(*fs.InodesFree)/float64(*fs.Inodes), fmt.Sprintf("%s of %s inodes free", text.Count(*fs.InodesFree), text.Count(*fs.Inodes))
 	}
-	if share >= roomShare {
-		c.hadRoomAt = now
-	}
 	switch {
-	case share < fullShare && now.Sub(c.hadRoomAt) < newlyFull:
-		return []api.Warning{{Reason: api.WarningFull, Message: "has filled up, and has " + left + "."}}
+	// The sample may be old: a claim is full until one shows room.
+	case share < fullShare:
+		return []api.Warning{{Reason: api.WarningFull, Message: "is full, with " + left + "."}}
+	case !fs.HasFreshSample():
+		return nil
 	// A forecast of zero is that of a claim with nothing left, whether or not anything writes to it.
 	case fs.ForecastSeconds == nil, *fs.ForecastSeconds == 0:
 		return nil
@@ -60,6 +56,22 @@ func (c *claim) spaceWarnings(now time.Time, fs api.Filesystem) []api.Warning {
 		}
 	}
 	return nil
+}
+
+// isReadOnly reports whether a claim is known to take no writes on this node, by its pods' specs or else by its mounts.
+func isReadOnly(node source.Facts, v api.Volume) bool {
+	users := podsOf(node.Cluster, v)
+	writes := func(pod *corev1.Pod) bool { return slices.Contains(kube.WritableClaims(pod), v.Claim) }
+	if len(users) > 0 && !slices.ContainsFunc(users, writes) {
+		return true
+	}
+	isWritable := func(point string) bool {
+		mount, _ := mountAt(node.Mounts, point)
+		_, mountReadOnly := mount.Option("ro")
+		_, filesystemReadOnly := mount.SuperOption("ro")
+		return !mountReadOnly && !filesystemReadOnly
+	}
+	return len(v.Mountpoints) > 0 && !slices.ContainsFunc(v.Mountpoints, isWritable)
 }
 
 // mountWarnings says whether the pods that run on a claim really have it, and whether it still works.

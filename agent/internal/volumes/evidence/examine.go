@@ -16,10 +16,10 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source"
+	"github.com/plimsoll-io/plimsoll/agent/internal/source/holders"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kube"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kubelet"
 	"github.com/plimsoll-io/plimsoll/agent/internal/volumes/causes"
-	"github.com/plimsoll-io/plimsoll/agent/internal/volumes/holders"
 	"github.com/plimsoll-io/plimsoll/internal/linux"
 	"github.com/plimsoll-io/plimsoll/internal/linux/block"
 	"github.com/plimsoll-io/plimsoll/internal/linux/fusectl"

@@ -9,9 +9,10 @@ import (
 	"strings"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
+	"github.com/plimsoll-io/plimsoll/agent/internal/source/holders"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kubelet"
 	"github.com/plimsoll-io/plimsoll/agent/internal/volumes/causes"
-	"github.com/plimsoll-io/plimsoll/agent/internal/volumes/holders"
+	"github.com/plimsoll-io/plimsoll/internal/fspath"
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
@@ -32,7 +33,7 @@ const (
 
 // mountKey is the same for a mount and its copies.
 type mountKey struct {
-	site   holders.Site
+	site   fspath.Place
 	device stats.Device
 }
 
@@ -156,6 +157,11 @@ func deepestFirst(mounts []holders.Mount) []string {
 // readMounts lists the mounts, other than the volume's own, that keep it busy.
 func (e *examination) readMounts() {
 	e.found.Nested = deepestFirst(e.mounts.nested)
+	for _, m := range e.mounts.nested {
+		if m.FSType == "tmpfs" || m.FSType == "ramfs" {
+			e.found.InMemory = append(e.found.InMemory, m.Point)
+		}
+	}
 	isSubPath := func(m holders.Mount) bool {
 		_, ok := kubelet.ParseSubPath(e.node.Kubelet.Root, m.Point)
 		return ok && !e.Unmanaged

@@ -6,9 +6,9 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source"
+	"github.com/plimsoll-io/plimsoll/agent/internal/source/holders"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kubelet"
 	"github.com/plimsoll-io/plimsoll/agent/internal/volumes/causes"
-	"github.com/plimsoll-io/plimsoll/agent/internal/volumes/holders"
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 

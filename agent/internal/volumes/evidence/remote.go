@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
+	"github.com/plimsoll-io/plimsoll/agent/internal/source/holders"
 	"github.com/plimsoll-io/plimsoll/agent/internal/volumes/causes"
-	"github.com/plimsoll-io/plimsoll/agent/internal/volumes/holders"
 	"github.com/plimsoll-io/plimsoll/internal/beat"
 	"github.com/plimsoll-io/plimsoll/internal/linux/fusectl"
 	"github.com/plimsoll-io/plimsoll/stats"

@@ -49,7 +49,7 @@ func (e *examination) readStacked() {
 // addSwaps adds the swap areas whose files or devices match.
 func (e *examination) addSwaps(on string, matches func(name string) bool) {
 	for _, swap := range e.swapAreas {
-		if name := e.hostPath(strings.ReplaceAll(swap.Filename, `\040`, " ")); matches(name) {
+		if name := e.hostPath(stats.Unescape(swap.Filename)); matches(name) {
 			e.addOnce(causes.Stacked{Kind: causes.Swap, Name: name, On: on})
 		}
 	}

@@ -5,24 +5,17 @@
 package holders
 
 import (
-	"path"
-
+	"github.com/plimsoll-io/plimsoll/internal/fspath"
 	"github.com/plimsoll-io/plimsoll/internal/linux/procfd"
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
-// Site is the folder that a mount covers. It is the same for a mount and all of its copies, in
-// whichever namespace and under whichever path they show.
-type Site struct {
-	Device stats.Device
-	Path   string
-}
-
 // Mount is a mount with its place in the mount tree.
 type Mount struct {
 	stats.Mount
-	// Site is zero when the table does not show the mount's parent.
-	Site Site
+	// Site is the folder that it covers. That is the same for a mount and all of its copies, in whichever namespace and under
+	// whichever path they show. It is zero when the table does not show the mount's parent.
+	Site fspath.Place
 	// Propagates reports whether the mount's parent passes on or receives unmounts.
 	Propagates bool
 	// Namespace is 0 for a mount that no table shows. Only its Device is known.
@@ -39,8 +32,7 @@ func Locate(table []stats.Mount, namespace uint64) []Mount {
 	for i, m := range table {
 		mounts[i] = Mount{Mount: m, Namespace: namespace}
 		if parent, ok := byID[m.Parent]; ok && m.Parent != m.ID {
-			rest, _ := stats.Beneath(parent.Point, m.Point)
-			mounts[i].Site = Site{Device: parent.Device, Path: path.Join(parent.Root, rest)}
+			mounts[i].Site = fspath.Place{Device: parent.Device, Path: fspath.Through(parent, m.Point)}
 			mounts[i].Propagates = parent.Propagation != ""
 		}
 	}
@@ -95,6 +87,9 @@ type Query struct {
 	Devices map[stats.Device]bool
 	// Pods are the UIDs of the pods whose processes to list.
 	Pods map[string]bool
+	// EachFile, if set, is told of every file and folder that a process holds on a wanted mount, in place of Result.Holds, which
+	// has one of each sort. It is called from several goroutines, and may be after Scan has given up on one.
+	EachFile func(pid int, device stats.Device, inode uint64)
 }
 
 // Result is what one scan found.

@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
@@ -18,10 +17,10 @@ import (
 )
 
 const (
-	// maxScrapes is how many agents are asked at one time.
-	maxScrapes = 64
-	// scrapeTimeout is how long one may take. The API server would wait far longer for a node that has gone.
-	scrapeTimeout = 4 * time.Second
+	// maxAsked is how many agents are asked at one time.
+	maxAsked = 64
+	// summaryTimeout is how long one may take. The API server would wait far longer for a node that has gone.
+	summaryTimeout = 4 * time.Second
 )
 
 // readNodes reads every node's state, the worst first. It calls progress, from one goroutine at a time, after each node.
@@ -32,16 +31,16 @@ func (p *plugin) readNodes(ctx context.Context, progress func(done, all int)) ([
 	}
 	agents, noAgents := p.findAgents(ctx, "")
 	nodes := make([]fleet.Node, len(list.Items))
-	var scrapes errgroup.Group
-	scrapes.SetLimit(maxScrapes)
+	var asking errgroup.Group
+	asking.SetLimit(maxAsked)
 	var counting sync.Mutex
 	done := 0
 	for i := range list.Items {
-		scrapes.Go(func() error {
+		asking.Go(func() error {
 			node := &list.Items[i]
 			state, err := fleet.State{}, noAgents
 			if err == nil {
-				state, err = p.scrape(ctx, node.Name, agents[node.Name])
+				state, err = p.summarize(ctx, node, agents[node.Name])
 			}
 			if err != nil {
 				state.Unanswered = err.Error()
@@ -55,7 +54,7 @@ func (p *plugin) readNodes(ctx context.Context, progress func(done, all int)) ([
 			return nil
 		})
 	}
-	_ = scrapes.Wait()
+	_ = asking.Wait()
 	if ctx.Err() != nil {
 		return nil, errors.New("interrupted")
 	}
@@ -63,33 +62,25 @@ func (p *plugin) readNodes(ctx context.Context, progress func(done, all int)) ([
 	return nodes, nil
 }
 
-// scrape reads one agent's metrics. Where it can, its error has the same words for every node with the same trouble.
-func (p *plugin) scrape(ctx context.Context, node string, agent agentPod) (fleet.State, error) {
-	if why := agent.notRunning(); why != "" {
-		return fleet.State{}, errors.New(why)
-	} else if agent.wantsCertificate() {
-		return fleet.State{}, errors.New("the agent's port wants a client certificate, which the API server cannot show; kubectl plimsoll status NODE does not need one")
+// summarize asks one agent for its summary. Where it can, its error has the same words for every node with the same trouble.
+func (p *plugin) summarize(ctx context.Context, node *corev1.Node, agent agentPod) (fleet.State, error) {
+	if slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown
+	}) {
+		return fleet.State{}, errors.New("the kubelet has stopped reporting, and the way to the agent leads through it")
 	}
-	ctx, cancel := context.WithTimeout(ctx, scrapeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, summaryTimeout)
 	defer cancel()
-	request := p.client.Core.Get().Namespace(agent.Namespace).Resource("pods").Name(agent.metricsTarget()).
-		SubResource("proxy").Suffix("metrics").SetHeader("Accept", "text/plain, */*")
-	for _, name := range fleet.MetricNames {
-		request.Param("name[]", name)
-	}
-	var state fleet.State
-	body, err := request.Stream(ctx)
-	if err == nil {
-		defer body.Close()
-		state, err = fleet.ReadMetrics(node, body)
-	}
+	client := p.clientOf(agent)
+	defer client.Close()
+	summary, err := client.Summary(ctx)
 	switch {
-	case apierrors.IsForbidden(err):
-		err = fmt.Errorf("you need the right to get pods/proxy in the namespace %s", agent.Namespace)
-	case err != nil && ctx.Err() != nil:
-		err = fmt.Errorf("the agent did not answer in %s", scrapeTimeout)
+	case err == nil:
+		return fleet.StateOf(node.Name, summary), nil
+	case ctx.Err() != nil:
+		return fleet.State{}, fmt.Errorf("the agent did not answer in %s", summaryTimeout)
 	}
-	return state, err
+	return fleet.State{}, errors.New(reasonOf(err))
 }
 
 // raisedConditions joins the kubelet's conditions with the agent's. For an agent that did not answer, the Node's copies stand in.

@@ -7,6 +7,7 @@ import (
 	"iter"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -97,9 +98,18 @@ func (v *visitor) checkLink(link procfd.Link, how string) bool {
 		return false
 	}
 	if m, wanted := v.mount(id, link); wanted {
-		v.addHold(how, m, link.Text)
+		v.addFile(how, m, link)
 	}
 	return true
+}
+
+// addFile notes that the process holds the file that a link leads to.
+func (v *visitor) addFile(how string, m Mount, link procfd.Link) {
+	if v.EachFile == nil {
+		v.addHold(how, m, link.Text)
+	} else if stat, err := link.Stat(dirfd.InodeOnly); err == nil {
+		v.EachFile(v.pid, m.Device, stat.Inode)
+	}
 }
 
 // mount returns the mount with an ID, and whether the query wants it. link leads to a file on it.
@@ -142,7 +152,7 @@ func (v *visitor) checkDescriptor(task procfd.Task, d *procfd.Descriptor) {
 		return
 	}
 	if m, wanted := v.mount(id, d.Link); wanted {
-		v.addHold(OpenFile, m, d.Text)
+		v.addFile(OpenFile, m, d.Link)
 	}
 	if m, listed := v.mounts[id]; listed {
 		if m.FSType == "devtmpfs" || m.FSType == "tmpfs" && m.Point == "/dev" {
@@ -206,6 +216,10 @@ func (v *visitor) mappings(tid int) {
 			continue
 		}
 		seen[columns[3]+columns[4]] = true
+		if inode, err := strconv.ParseUint(columns[4], 10, 64); err == nil && v.EachFile != nil {
+			v.EachFile(v.pid, device, inode)
+			continue
+		}
 		start, end, _ := strings.Cut(columns[0], "-")
 		link := task.Link("map_files/" + strings.TrimLeft(start, "0") + "-" + strings.TrimLeft(end, "0"))
 		if !v.checkLink(link, MappedFile) {

@@ -101,7 +101,7 @@ func (s *scan) addBoundNamespaces() {
 			ns := s.namespace(id)
 			ns.BoundAt = m.Point
 			// Opening a path that crosses a network or FUSE mount could hang.
-			if len(ns.Mounts) == 0 && tableOf(outer.Mounts).KindOnPath(m.Point) == stats.Local {
+			if len(ns.Mounts) == 0 && outer.Table().KindOnPath(m.Point) == stats.Local {
 				ns.Entry = strings.TrimSuffix(outer.Entry, "ns/mnt") + "root" + m.Point
 				ns.Mounts = s.mountsOf(ns.Entry, id)
 			}
@@ -157,9 +157,10 @@ func inodeOf(link, kind string) (uint64, bool) {
 	return inode, ofKind && err == nil
 }
 
-func tableOf(mounts []Mount) *stats.Table {
-	plain := make([]stats.Mount, len(mounts))
-	for i, m := range mounts {
+// Table returns the namespace's mounts as a table.
+func (ns *Namespace) Table() *stats.Table {
+	plain := make([]stats.Mount, len(ns.Mounts))
+	for i, m := range ns.Mounts {
 		plain[i] = m.Mount
 	}
 	return stats.NewTable(plain, time.Time{})

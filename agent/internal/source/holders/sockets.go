@@ -30,7 +30,9 @@ type diagRequest struct {
 // descriptor shows only as "socket:[inode]".
 type boundSocket struct {
 	device stats.Device
-	path   string
+	// inode is that of its file, and not the socket's own.
+	inode uint64
+	path  string
 }
 
 // findBoundSockets fills s.sockets from every network namespace that this process may enter.
@@ -75,6 +77,7 @@ func parseSocket(reply []byte) (inode uint64, socket boundSocket) {
 			// The kernel's own encoding of a device has the minor number in its low 20 bits.
 			device := binary.NativeEndian.Uint32(a.Data[4:])
 			socket.device = stats.Device(unix.Mkdev(device>>20, device&(1<<20-1)))
+			socket.inode = uint64(binary.NativeEndian.Uint32(a.Data))
 		}
 	}
 	return uint64(binary.NativeEndian.Uint32(reply[4:])), socket
@@ -89,6 +92,10 @@ func (v *visitor) checkSocket(link procfd.Link) {
 	inode, _ := inodeOf(link.Text(), "socket")
 	socket, wanted := v.sockets[inode]
 	if !wanted {
+		return
+	}
+	if v.EachFile != nil {
+		v.EachFile(v.pid, socket.device, socket.inode)
 		return
 	}
 	m := onlyDevice(socket.device)

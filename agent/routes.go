@@ -1,0 +1,44 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/plimsoll-io/plimsoll/agent/api"
+	"github.com/plimsoll-io/plimsoll/agent/internal/disk/du"
+	"github.com/plimsoll-io/plimsoll/agent/internal/publish/server"
+	"github.com/plimsoll-io/plimsoll/agent/internal/source"
+	"github.com/plimsoll-io/plimsoll/agent/internal/source/kube"
+	"github.com/plimsoll-io/plimsoll/agent/internal/store"
+)
+
+// routes returns the agent's side of each question. Root on the node and a reader differ only in where a walk may go.
+func (a *agent) routes(latest *latestReport, scope du.Scope) server.Routes {
+	upToDate := func() *api.Report {
+		a.schedule.awaitReport()
+		return latest.Load()
+	}
+	return server.Routes{
+		Latest: upToDate, Current: latest.current, History: a.listIncidents, Incident: a.incident,
+		Du: func(ctx context.Context, name string, progress func(api.Contents)) (api.Contents, error) {
+			a.schedule.awaitReport() // The walker finds pods and claims in the report.
+			return a.du.Walk(ctx, name, scope, progress)
+		},
+		Why:    func(ctx context.Context, name string) (api.Volume, error) { return a.why(ctx, upToDate(), name) },
+		Record: func(name string) (json.RawMessage, error) { return store.ReadRecord(a.config.RunDir, name) },
+	}
+}
+
+// why is Why in the running agent, which has a report and needs no socket to get it.
+func (a *agent) why(ctx context.Context, report *api.Report, name string) (api.Volume, error) {
+	if report == nil {
+		return api.Volume{}, errors.New("it is starting")
+	}
+	node := source.Facts{Now: time.Now(), Name: a.config.NodeName, Mounts: a.mounts.Table(), Kubelet: a.kubelet.State(), Cluster: &kube.View{}}
+	return inquire(ctx, a.inquirer, a.config, node, name, func() ([]api.Volume, bool, error) {
+		return slices.Concat(report.Volumes, report.Arrivals), knowsReleases(report), nil
+	})
+}

@@ -1,0 +1,73 @@
+package fleet
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/plimsoll-io/plimsoll/agent/api"
+)
+
+// maxSampleAge is twice the interval at which network mounts are probed by default.
+const maxSampleAge = time.Minute
+
+// StateOf reads the summary of a node's agent.
+func StateOf(node string, summary *api.Report) State {
+	state := State{Time: summary.Time, Disks: disksOf(summary), Claims: claimsOf(node, summary)}
+	for _, c := range summary.Conditions {
+		if c.Status == api.StatusTrue {
+			state.Conditions = append(state.Conditions, c)
+		}
+	}
+	return state
+}
+
+func spaceOf(fs api.Filesystem, now time.Time) Space {
+	if now.Sub(fs.Time) > maxSampleAge {
+		return Space{}
+	}
+	return Space{CapacityBytes: fs.CapacityBytes, AvailableBytes: fs.AvailableBytes, Inodes: fs.Inodes, InodesFree: fs.InodesFree, ForecastSeconds: fs.ForecastSeconds}
+}
+
+func disksOf(summary *api.Report) (disks []Disk) {
+	for _, fs := range summary.Filesystems {
+		if len(fs.Roles) == 0 {
+			continue
+		}
+		disk := Disk{Mountpoint: fs.Mountpoint, Space: spaceOf(fs, summary.Time)}
+		// Until all is measured, nobody is called the largest.
+		if ledger, _ := summary.DiskOn(fs.DeviceNumber); len(ledger.Owners) > 0 && !ledger.Measuring {
+			disk.LargestOwner, disk.LargestOwnerBytes = ledger.Owners[0].Label(), ledger.Owners[0].UsedBytes
+		}
+		disks = append(disks, disk)
+	}
+	slices.SortFunc(disks, func(a, b Disk) int { return cmp.Or(a.compare(b.Space), cmp.Compare(a.Mountpoint, b.Mountpoint)) })
+	return disks
+}
+
+// claimsOf returns each claim once, though it may be both in use and awaited by a further pod.
+func claimsOf(node string, summary *api.Report) (claims []Claim) {
+	for _, v := range slices.Concat(summary.Arrivals, summary.Volumes) {
+		if v.Claim == "" {
+			continue
+		}
+		i := slices.IndexFunc(claims, func(c Claim) bool { return c.Namespace == v.Namespace && c.Name == v.Claim })
+		if i < 0 {
+			i, claims = len(claims), append(claims, Claim{Namespace: v.Namespace, Name: v.Claim, Node: node, Time: summary.Time})
+		}
+		claim := &claims[i]
+		if fs, sampled := summary.FilesystemOf(v); sampled && !v.Pending() {
+			claim.Space = spaceOf(fs, summary.Time)
+			if len(fs.Roles) > 0 {
+				claim.ForecastSeconds = nil // A node filesystem's forecast is to its eviction line.
+			}
+		}
+		for _, warning := range v.Warnings {
+			claim.Warnings = append(claim.Warnings, warning.Reason)
+		}
+		if v.Stuck {
+			claim.StuckIn, claim.Cause = v.Phase, v.Cause
+		}
+	}
+	return claims
+}

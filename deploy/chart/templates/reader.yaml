@@ -1,0 +1,40 @@
+# With the Role of the same name, this is all that kubectl plimsoll needs. Neither is bound to anybody: see docs/plugin.md.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: plimsoll-reader
+rules:
+  - apiGroups: [""]
+    resources: [nodes, pods, persistentvolumes, persistentvolumeclaims, events, replicationcontrollers]
+    verbs: [get, list]
+  - apiGroups: [apps]
+    resources: [daemonsets, replicasets, statefulsets]
+    verbs: [list]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
+  - apiGroups: [storage.k8s.io]
+    resources: [volumeattachments]
+    verbs: [list]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list]
+{{- if include "plimsoll.ownNamespace" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: plimsoll-reader
+  namespace: {{ .Release.Namespace }}
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  # A port-forward over WebSocket is a get, and one over SPDY a create.
+  - apiGroups: [""]
+    resources: [pods/portforward]
+    verbs: [get, create]
+{{- end }}
