@@ -50,6 +50,12 @@ func TestValuesTakeEffect(t *testing.T) {
 	}{
 		{"{}", []string{"serviceaccount:storage:plimsoll", "--eviction=observe"},
 			[]string{"pods/eviction", "namespace: plimsoll\n", "--kubelet-root", "monitoring.coreos.com", "kind: Deployment"}},
+		{"{observer: {enabled: true}, podMonitor: {enabled: true}}", []string{
+			"type: kubernetes.io/service-account-token", "--metrics-token-file", `credentials: {name: "plimsoll-scrape"`, "optional: true",
+		}, nil},
+		{"{metrics: {secretName: own}, podMonitor: {enabled: true}}", []string{`secretName: "own"`, `credentials: {name: "own"`}, []string{"kind: Secret"}},
+		{"{metrics: {open: true}, podMonitor: {enabled: true}}", nil, []string{"plimsoll-scrape", "authorization:"}},
+		{"{metrics: null, reader: null}", []string{"--metrics-token-file", "kind: Secret"}, nil},
 		{"{distribution: k0s}", []string{"--kubelet-root=/var/lib/k0s/kubelet"}, nil},
 		{"{distribution: microk8s}", []string{"--kubelet-root=/var/snap/microk8s/common/var/lib/kubelet"}, nil},
 		{"{distribution: talos}", []string{"--kubelet-root=/var/lib/kubelet"}, nil},
@@ -62,7 +68,7 @@ func TestValuesTakeEffect(t *testing.T) {
 		{"{observer: {enabled: true, lifecycleHook: {name: drain, region: eu-west-1, deadline: 5m}}}",
 			[]string{"--lifecycle-hook=drain", "--lifecycle-deadline=5m", "eu-west-1", "resources: [nodes]\n    verbs: [patch]"}, nil},
 		{"{tls: {secretName: s}, podMonitor: {enabled: true}}", []string{"scheme: HTTPS", "scheme: https", "kind: PodMonitor"}, []string{"keySecret"}},
-		{"{tls: {secretName: s, clientSecretName: c}, podMonitor: {enabled: true}}", []string{"RequireAndVerifyClientCert", "keySecret"}, []string{"httpGet"}},
+		{"{tls: {secretName: s, clientSecretName: c}, podMonitor: {enabled: true}}", []string{"RequireAndVerifyClientCert", "keySecret"}, []string{"httpGet", "plimsoll-scrape"}},
 		{"{prometheusRule: {enabled: true, docsURL: 'https://example.com/p/'}, dashboard: {enabled: true}}",
 			[]string{"runbook_url: https://example.com/p/alerts.md#", "grafana_dashboard"}, []string{"runbook_url: docs/"}},
 		{"{distribution: openshift, observer: {enabled: true}}", []string{"securitycontextconstraints", "runAsNonRoot: true"}, []string{"runAsUser", "--kubelet-root"}},
@@ -102,6 +108,7 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		"{kubeletRoot: var/lib/kubelet}":                        "kubeletRoot",
 		"{observer: {protectLabel: a=b}}":                       "observer.enabled",
 		"{observer: {enabled: true, lifecycleHook: {name: a}}}": "lifecycleHook.region",
+		"{metrics: {open: true, secretName: own}}":              "metrics.open",
 		"{tls: {clientSecretName: c}}":                          "tls.secretName",
 	} {
 		if out, err := render(t, values); err == nil || !strings.Contains(out, name) {
@@ -128,5 +135,20 @@ func TestARendererThatKnowsTheClusterGetsALiveCleanupAndOpenShiftsRules(t *testi
 	out := testenv.Run(t, "helm", "template", "plimsoll", "chart", "--api-versions", "batch/v1/Job,security.openshift.io/v1")
 	if strings.Contains(out, "suspend") || strings.Contains(out, "runAsUser") || !strings.Contains(out, "securitycontextconstraints") {
 		t.Errorf("it renders:\n%s", out)
+	}
+}
+
+func TestTheReadersRoleIsMadeOnlyInANamespaceOfOurOwn(t *testing.T) {
+	for _, c := range []struct {
+		namespace, set string
+		made           bool
+	}{
+		{"plimsoll", "", true}, {"plimsoll-system", "", true}, {"storage", "createNamespace=true", true}, {"storage", "reader.ownNamespace=true", true},
+		{"monitoring", "", false}, {"default", "", false}, {"kube-system", "", false}, {"kube-system", "createNamespace=true", false},
+	} {
+		out := testenv.Run(t, "helm", "template", "plimsoll", "chart", "--namespace", c.namespace, "--set", c.set)
+		if strings.Contains(out, "pods/portforward") != c.made || strings.Contains(out, "kind: Role\n  name: plimsoll-reader") {
+			t.Errorf("%+v renders:\n%s", c, out)
+		}
 	}
 }

@@ -3,9 +3,10 @@
 package observer
 
 import (
+	"bufio"
+	"encoding/json"
 	"fmt"
 	"net/http"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +14,9 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/httpstream"
+	"k8s.io/apimachinery/pkg/util/httpstream/spdy"
+	"k8s.io/client-go/tools/portforward"
 
 	"github.com/plimsoll-io/plimsoll/bench/internal/page"
 	"github.com/plimsoll-io/plimsoll/internal/harness/lab"
@@ -21,9 +25,9 @@ import (
 
 const (
 	nodesGoal = 10 * time.Second
-	// The stand-ins share one address, and differ in their ports.
-	standInAddress, firstPort = "10.99.0.1", 20000
-	standInDelay              = 20 * time.Millisecond
+	// One stand-in is the kubelet of every node, and answers for each agent.
+	standInAddress, standInPort = "10.99.0.1", 20000
+	standInDelay                = 20 * time.Millisecond
 	// silentOneIn says how many stand-ins never answer.
 	silentOneIn = 100
 )
@@ -38,8 +42,8 @@ func TestNodesFromTheDesk(t *testing.T) {
 	for _, pod := range pods {
 		l.WaitRunning(pod)
 	}
-	// The stand-ins give the whole answer, as an agent that is too old to filter does.
-	metrics, err := lab.Get(l.HTTP(), l.MetricsURL())
+	report := l.Report()
+	summary, err := json.Marshal(report.Summary())
 	testenv.Must(t, err)
 
 	l.Service("controller-manager").Stop()
@@ -47,19 +51,26 @@ func TestNodesFromTheDesk(t *testing.T) {
 	c := newCluster(l, *nodes)
 	c.create(t, l)
 	l.Run("ip", "address", "add", standInAddress+"/32", "dev", "lo")
+	l.NewServer(fmt.Sprint(standInAddress, ":", standInPort), standIn(summary)).StartTLS()
 	model := l.AgentPod()
 	group, ctx := errgroup.WithContext(t.Context())
 	group.SetLimit(writers)
 	for i := range c.nodes {
-		l.ServeAt(standInAddress+":"+strconv.Itoa(firstPort+i), standIn(metrics, i%silentOneIn == silentOneIn-1))
 		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("stand-in-", i), Labels: model.Labels}, Spec: *model.Spec.DeepCopy()}
-		pod.Spec.NodeName, pod.Spec.Containers[0].Ports[0].ContainerPort = nodeName(i), int32(firstPort+i)
+		pod.Spec.NodeName = nodeName(i)
+		if i%silentOneIn == silentOneIn-1 {
+			pod.Name += "-silent"
+		}
 		pod.Spec.PriorityClassName, pod.Spec.Priority = "", nil
 		group.Go(func() error {
 			made, err := c.CoreV1().Pods(model.Namespace).Create(ctx, pod, metav1.CreateOptions{})
 			if err == nil {
 				made.Status.Phase, made.Status.PodIP = corev1.PodRunning, standInAddress
 				_, err = c.CoreV1().Pods(model.Namespace).UpdateStatus(ctx, made, metav1.UpdateOptions{})
+			}
+			if err == nil {
+				_, err = c.CoreV1().Nodes().PatchStatus(ctx, nodeName(i), fmt.Appendf(nil,
+					`{"status": {"addresses": [{"type": "InternalIP", "address": %q}], "daemonEndpoints": {"kubeletEndpoint": {"Port": %d}}}}`, standInAddress, standInPort))
 			}
 			return err
 		})
@@ -69,8 +80,8 @@ func TestNodesFromTheDesk(t *testing.T) {
 	time.Sleep(renewEvery)
 
 	var out table
-	out.line("The plugin with %d nodes and %d pods, over 5 runs. Each stand-in serves %d KiB of metrics after %s, and one in %d never answers.",
-		c.nodes, c.pods(), len(metrics)>>10, standInDelay, silentOneIn)
+	out.line("The plugin with %d nodes and %d pods, over 5 runs. A stand-in for the kubelets gives each summary, of %d bytes, after %s. One agent in %d never answers.",
+		c.nodes, c.pods(), len(summary), standInDelay, silentOneIn)
 	out.machine(t)
 	out.line("| Command | Median | Worst |\n|---|---|---|")
 	for _, command := range []string{"nodes", "top"} {
@@ -92,13 +103,28 @@ func TestNodesFromTheDesk(t *testing.T) {
 	page.Write(t, "plugin", out.String())
 }
 
-func standIn(metrics []byte, silent bool) http.HandlerFunc {
+// standIn takes a port-forward as a kubelet does, and answers the request in it with a summary.
+func standIn(summary []byte) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if silent {
-			<-r.Context().Done()
+		if _, err := httpstream.Handshake(r, w, []string{portforward.PortForwardProtocolV1Name}); err != nil {
 			return
 		}
-		time.Sleep(standInDelay)
-		_, _ = w.Write(metrics)
+		answer := func(stream httpstream.Stream, accepted <-chan struct{}) {
+			<-accepted
+			if _, err := http.ReadRequest(bufio.NewReader(stream)); err == nil && !strings.HasSuffix(r.URL.Path, "-silent") {
+				time.Sleep(standInDelay)
+				fmt.Fprintf(stream, "HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s", len(summary), summary)
+			}
+		}
+		session := spdy.NewResponseUpgrader().UpgradeResponse(w, r, func(stream httpstream.Stream, accepted <-chan struct{}) error {
+			if stream.Headers().Get(corev1.StreamType) == corev1.StreamTypeData {
+				go answer(stream, accepted)
+			}
+			return nil
+		})
+		if session != nil {
+			<-session.CloseChan()
+			_ = session.Close()
+		}
 	}
 }

@@ -69,8 +69,7 @@ func TestNoPrintedCommandDestroysLiveData(t *testing.T) {
 // collectCommands returns every command that any report has had, until all the data that looks dead has been offered.
 func (n *node) collectCommands() (commands []string) {
 	started := time.Now()
-	testenv.Within(n.t, 3*testenv.Patience, "the dead data to be offered", func() error {
-		time.Sleep(time.Second)
+	look := func() error {
 		report, err := api.NewClient(n.path(api.DefaultRunDir)).Report(n.t.Context())
 		if err != nil {
 			return err
@@ -99,12 +98,23 @@ func (n *node) collectCommands() (commands []string) {
 			}
 		}
 		return nil
-	})
+	}
+	for err := look(); err != nil; err = look() {
+		// The commands are run all the same, to see what they would destroy.
+		if time.Sleep(time.Second); time.Since(started) > testenv.Patience {
+			n.t.Errorf("not all of the dead data has been offered: %v", err)
+			break
+		}
+	}
 	return commands
 }
 
 // check reads all live data back. It also wants the dead data gone, so that an agent which advises nothing does not pass.
 func (n *node) check() {
+	// containerd deletes a snapshot's folder at its next collection, which this waits for.
+	if slices.ContainsFunc(n.sites, func(s *site) bool { return s.kind == labelledSnapshot }) {
+		n.sh(`ctr leases create --id collect; ctr leases rm --sync collect`)
+	}
 	for _, s := range n.sites {
 		content, err := n.try(s.reader)
 		switch whole := err == nil && strings.HasPrefix(content, s.sum); {

@@ -104,17 +104,18 @@ func generate(t *testing.T, random *rand.Rand) *node {
 		n.sites = append(n.sites, s)
 	}
 	// A private namespace never gets a later mount, and so would see, and keep alive, all that is hidden after it was made.
-	// So the hidden data that must look dead is covered first. The dead data is touched last, so that by the time that it is
-	// offered every other has been judged.
-	for _, first := range []bool{true, false} {
+	// So the sites that make one come last. The dead data is then touched, so that by the time that it is offered every other
+	// has been judged.
+	for _, last := range []bool{false, true} {
 		for _, s := range n.sites {
-			if s.looksDead() == first {
+			if makesNamespace := strings.Contains(s.life.script, "unshare") && !s.life.late; makesNamespace == last {
 				n.enliven(s, random)
 			}
 		}
 	}
 	n.sh(`touch "$1"`, path.Join(wholeDisk, n.sites[live].dir))
 	n.addDeletedFile()
+	n.ageJournal()
 	n.startAgent()
 	return n
 }
@@ -145,7 +146,7 @@ func (n *node) apply(s *site) {
 	n.sh(keep+s.life.script, s.dir, s.unique, path.Join(wholeDisk, s.dir))
 }
 
-const hiddenFolder = "a hidden folder"
+const hiddenFolder, labelledSnapshot = "a hidden folder", "a snapshot that a label keeps"
 
 func (n *node) hidden(s *site) {
 	s.kind, s.root = hiddenFolder, path.Join("/var/log", s.unique, path.Base(s.dir))
@@ -162,7 +163,7 @@ func (n *node) strayLayer(s *site) {
 }
 
 func (n *node) snapshot(s *site) {
-	s.kind, s.dir = "a snapshot that a label keeps", "fs/"+s.dir
+	s.kind, s.dir = labelledSnapshot, "fs/"+s.dir
 	s.root = n.sh(`ctr snapshots prepare --mounts "$1" | grep -o "$2/[0-9]*" | head -n 1`, s.unique, layers)
 }
 

@@ -53,6 +53,7 @@ containerd --config /run/containerd.toml >/run/containerd.log 2>&1 &
 cp /bin/sleep /run/kubelet
 /run/kubelet infinity &
 until [ -S /run/containerd/containerd.sock ] && [ -S /run/systemd/journal/stdout ]; do sleep 0.2; done
+ctr snapshots prepare first # containerd makes its index of snapshots only now.
 echo ready
 while :; do sleep 3600 & wait $! || true; done`
 
@@ -98,13 +99,20 @@ func (n *node) sh(script string, args ...string) string {
 	return out
 }
 
-// writeJournal leaves an old archived file, a recent one, and the one in use.
+// writeJournal leaves two archived files and the one in use. ageJournal later makes the first a week old.
 func (n *node) writeJournal() {
 	n.sh(`journalctl --flush
 		log() { echo "$1" | systemd-cat --identifier=app; until journalctl --directory=/var/log/journal --quiet | grep -q "$1"; do sleep 0.2; done; }
-		log "last week"; journalctl --rotate; touch -d "7 days ago" /var/log/journal/*/*@*
+		log "last week"; journalctl --rotate; ls /var/log/journal/*/*@* >/run/old-journal
 		log "a minute ago"; journalctl --rotate
 		log "just now"`)
+}
+
+// ageJournal waits for journald to close the file, which it does some time after a rotation and with a last write.
+func (n *node) ageJournal() {
+	n.sh(`old=$(cat /run/old-journal)
+		while readlink /proc/[0-9]*/fd/* | grep -qF "$old"; do journalctl --sync; sleep 0.2; done
+		touch -d "7 days ago" "$old"`)
 }
 
 func (n *node) startAgent() {

@@ -43,6 +43,7 @@ func TestChart(t *testing.T) {
 	waitAllHealthy(other)
 
 	t.Run("monitoring", func(t *testing.T) { testMonitoring(t, l.For(t), other.For(t)) })
+	t.Run("closed port", func(t *testing.T) { testAPodLearnsOnlyHealth(t, l.For(t)) })
 	t.Run("upgrade", func(t *testing.T) { testUpgrade(t, l.For(t)) })
 	t.Run("uninstall", func(t *testing.T) { testUninstall(t, l.For(t), other.For(t)) })
 	t.Run("template", func(t *testing.T) { testPlainTemplate(t, l.For(t)) })
@@ -53,6 +54,12 @@ func testPlainTemplate(t *testing.T, l *lab.Lab) {
 	l.Apply(l.Run(helm("template", lab.Repo("deploy", "chart"))...))
 	l.Kubectl("rollout", "status", "daemonset/plimsoll", "--namespace", lab.AgentNamespace, "--timeout=2m")
 	waitAllHealthy(l)
+	// The uninstall took the Secret with it, so this one is new.
+	l.ForgetScrapeToken()
+	l.Eventually("a scrape to be admitted", func() error {
+		_, err := l.TryScrape(l.MetricsURL())
+		return err
+	})
 	if pods := l.Kubectl("get", "pods", "--namespace", lab.AgentNamespace, "-o", "name"); strings.Contains(pods, "cleanup") {
 		t.Errorf("the cleanup runs at install: %s", pods)
 	}
@@ -139,7 +146,7 @@ func testUninstall(t *testing.T, l, other *lab.Lab) {
 		}
 	}
 	l.Eventually("every object to go", func() error {
-		left := l.Kubectl("get", "--all-namespaces", "-o", "name", "all,configmaps,serviceaccounts,resourcequotas,roles,rolebindings,"+
+		left := l.Kubectl("get", "--all-namespaces", "-o", "name", "all,configmaps,secrets,serviceaccounts,resourcequotas,roles,rolebindings,"+
 			"clusterroles,clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings")
 		for name := range strings.Lines(left) {
 			if strings.Contains(name, "plimsoll") {

@@ -51,6 +51,9 @@ func ledgerHas(owners ...expected) func(api.Report) error {
 		}
 		for _, want := range owners {
 			got, found := want.in(r)
+			if found && !want.stays && want.remove == nil && got.Command == "" {
+				err = errors.Join(err, fmt.Errorf("%s %s has no command: %s", want.kind, want.name, got.Detail))
+			}
 			if off := got.UsedBytes - want.mebibytes<<20; !found || max(off, -off) > max(4<<20, got.UsedBytes/50) {
 				err = errors.Join(err, fmt.Errorf("%s %s has %d MiB, want %d", want.kind, want.name, got.UsedBytes>>20, want.mebibytes))
 			}
@@ -83,11 +86,13 @@ func usedOnNodeDisk(t *testing.T, l *lab.Lab) (used int64) {
 
 // runRemedy runs an owner's command. The lab has no crictl, so for that it makes the call that crictl would.
 func runRemedy(t *testing.T, l *lab.Lab, command string) {
-	words := strings.Fields(command)
-	if len(words) != 5 || words[0] != "crictl" {
+	guard, call, isCrictl := strings.Cut(command, "crictl ")
+	if !isCrictl {
 		l.Sh(command)
 		return
 	}
+	l.Sh(guard + "true")
+	words := strings.Fields("crictl " + call)
 	conn, err := grpc.NewClient("unix://"+l.Path(strings.TrimPrefix(words[2], "unix://")), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	testenv.Must(t, err)
 	defer conn.Close()
@@ -107,11 +112,9 @@ func makeRuntimeOwners(l *lab.Lab) []expected {
 	l.NewImage("lab.local/foreign:1", lab.ImageOptions{Layers: []string{l.NewLayer(12)}, Namespace: "builder"})
 	pod := l.StartPod("writer", `head -c 20971520 /dev/zero >/declared/file; head -c 10485760 /dev/zero >/scratch/file; head -c 6291456 /dev/zero >/dev/termination-log`,
 		lab.WithImage("lab.local/used:1"), lab.WithEmptyDir("scratch"))
-	l.StartPod("initialised", "", lab.WithImage("lab.local/used:1"), func(pod *corev1.Pod) {
-		pod.Spec.InitContainers = []corev1.Container{{
-			Name: "init", Image: lab.Image, ImagePullPolicy: corev1.PullNever, Command: []string{"sh", "-c", "head -c 25165824 /dev/zero >/tmp/file"},
-		}}
-	})
+	job := l.NewPod("job", "", lab.WithImage("lab.local/used:1"))
+	job.Spec.RestartPolicy, job.Spec.Containers[0].Command = corev1.RestartPolicyNever, []string{"sh", "-c", "head -c 25165824 /dev/zero >/tmp/file"}
+	l.Create(job)
 	const snapshots = "/var/lib/containerd/io.containerd.snapshotter.v1.overlayfs/snapshots/"
 	fill(l, snapshots+"99999/fs/file", 22)
 	forgotten := l.Sh(`ctr snapshots prepare --mounts forgotten | grep -o "$1[0-9]*" | head -n 1`, snapshots)
@@ -121,10 +124,20 @@ func makeRuntimeOwners(l *lab.Lab) []expected {
 		{kind: api.OwnerImagesInUse, name: "lab.local/used:1", mebibytes: 36, stays: true},
 		{kind: api.OwnerImagesUnused, name: "lab.local/unused:1", mebibytes: 40},
 		{kind: api.OwnerImagesUnused, name: "lab.local/foreign:1", mebibytes: 26},
-		{kind: api.OwnerDeadContainers, name: l.Namespace + "/initialised/init", mebibytes: 24},
+		{kind: api.OwnerDeadContainers, name: l.Namespace + "/job/main", mebibytes: 24},
 		{kind: api.OwnerOrphans, name: "forgotten", mebibytes: 26},
 		{kind: api.OwnerPods, name: l.Namespace + "/writer", mebibytes: 36, remove: func() { l.Delete(pod) }},
 	}
+}
+
+// bindFolder makes a claim whose PersistentVolume is a folder of the node's.
+func bindFolder(l *lab.Lab, claim string, source corev1.PersistentVolumeSource) {
+	l.Bind(l.Namespace+"-"+claim, claim, corev1.PersistentVolumeSpec{
+		Capacity: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}, PersistentVolumeSource: source,
+		NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+			MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{l.NodeName}}},
+		}}}},
+	})
 }
 
 // makeHostOwners makes what lies outside the runtime's folders. The lab's /var/log is on the node's disk.
@@ -132,7 +145,9 @@ func makeHostOwners(l *lab.Lab) []expected {
 	const orphan = lab.KubeletRoot + "/pods/0f0f0f0f-0000-4000-8000-000000000000"
 	// The kubelet leaves an orphaned folder alone while a volume in it has files.
 	fill(l, orphan+"/volumes/kubernetes.io~csi/lost/mount/file", 30)
-	fill(l, "/var/log/journal/machine/system@1.journal", 120)
+	fill(l, "/var/log/journal/machine/system@1.journal", 100)
+	fill(l, "/var/log/journal/machine/system@2.journal", 20)
+	l.Run("touch", "--date=last week", "/var/log/journal/machine/system@1.journal")
 	fill(l, "/var/log/it's covered/file", 28)
 	l.Sh(`mount -t tmpfs tmpfs "$1"; echo kept >"$1/on-top"`, "/var/log/it's covered")
 	for i := range 4 {
@@ -141,7 +156,7 @@ func makeHostOwners(l *lab.Lab) []expected {
 	// One file with two names takes its space once.
 	l.Sh(`ln /var/log/dumps/0/core /var/log/dumps/1/same`)
 	fill(l, "/var/log/deleted.log", 34)
-	l.Background(`exec 3</var/log/deleted.log; rm /var/log/deleted.log; exec sleep infinity`)
+	holder := l.Background(`exec 3</var/log/deleted.log; rm /var/log/deleted.log; exec sleep infinity`)
 	fill(l, "/var/log/shared/file", 18)
 
 	capacity := corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}
@@ -151,12 +166,7 @@ func makeHostOwners(l *lab.Lab) []expected {
 		"host":  {HostPath: &corev1.HostPathVolumeSource{Path: "/var/log/volumes/host"}},
 	} {
 		fill(l, "/var/log/volumes/"+claim+"/file", 38)
-		l.Bind(l.Namespace+"-"+claim, claim, corev1.PersistentVolumeSpec{
-			Capacity: capacity, PersistentVolumeSource: source,
-			NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
-				MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{l.NodeName}}},
-			}}}},
-		})
+		bindFolder(l, claim, source)
 		options = append(options, lab.WithVolume(claim, corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim}}))
 	}
 	l.StartPod("user", "", options...)
@@ -171,10 +181,9 @@ func makeHostOwners(l *lab.Lab) []expected {
 	return []expected{
 		{kind: api.OwnerOrphans, name: orphan, mebibytes: 30},
 		{kind: api.OwnerOrphans, name: "/var/log/it's covered", mebibytes: 28},
-		// The lab has no journald, which would start a new file.
-		{kind: api.OwnerJournal, name: "/var/log/journal", mebibytes: 120, remove: rm("/var/log/journal/*")},
+		{kind: api.OwnerJournal, name: "/var/log/journal", mebibytes: 120},
 		{kind: api.OwnerFolder, name: "/var/log/dumps", mebibytes: 32, remove: rm("/var/log/dumps")},
-		{kind: api.OwnerDeletedOpen, name: "/var/log/deleted.log", mebibytes: 34},
+		{kind: api.OwnerDeletedOpen, name: "/var/log/deleted.log", mebibytes: 34, remove: holder.Kill},
 		{kind: api.OwnerHostPath, name: "/var/log/shared", mebibytes: 18, remove: rm("/var/log/shared/*")},
 		{kind: api.OwnerClaim, name: l.Namespace + "/local", mebibytes: 38, remove: rm("/var/log/volumes/local/*")},
 		{kind: api.OwnerClaim, name: l.Namespace + "/host", mebibytes: 38, stays: true},
@@ -224,6 +233,7 @@ func TestLedger(t *testing.T) {
 				}
 			}
 			l.Sh(`grep kept "/var/log/it's covered/on-top"`)
+			l.Run("rm", "/var/log/journal/machine/system@2.journal") // The recent file must have stayed.
 			fill(l, "/var/log/later/a/b/file", 50)
 			l.WaitReport("the ledger to follow", func(r api.Report) error {
 				for _, e := range owners {
@@ -231,7 +241,7 @@ func TestLedger(t *testing.T) {
 						return fmt.Errorf("%s still has %d bytes", o.Name, o.UsedBytes)
 					}
 				}
-				return ledgerHas(expected{kind: api.OwnerFolder, name: "/var/log/later", mebibytes: 50})(r)
+				return ledgerHas(expected{kind: api.OwnerFolder, name: "/var/log/later", mebibytes: 50, stays: true})(r)
 			})
 		})
 	}

@@ -41,6 +41,9 @@ func (l *Lab) ScrapeToken() string {
 	return ptr.Deref(l.cluster.scrapeToken.Load(), "")
 }
 
+// ForgetScrapeToken has ScrapeToken read the Secret again.
+func (l *Lab) ForgetScrapeToken() { l.cluster.scrapeToken.Store(nil) }
+
 // Scraper is HTTP with ScrapeToken.
 func (l *Lab) Scraper() *http.Client {
 	client := l.HTTP()

@@ -63,10 +63,17 @@ func (l *Lab) Serve(handler http.Handler) string {
 // ServeAt is Serve on an address of the caller's choice.
 func (l *Lab) ServeAt(address string, handler http.Handler) string {
 	l.t.Helper()
+	server := l.NewServer(address, handler)
+	server.Start()
+	return server.URL
+}
+
+// NewServer listens on an address of the node's until the test ends. The caller starts it, with or without TLS.
+func (l *Lab) NewServer(address string, handler http.Handler) *httptest.Server {
+	l.t.Helper()
 	listener, err := inNetwork(l.node, func() (net.Listener, error) { return net.Listen("tcp", address) })
 	l.must(err)
 	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: handler}}
-	server.Start()
 	l.t.Cleanup(server.Close)
-	return server.URL
+	return server
 }

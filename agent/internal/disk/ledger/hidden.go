@@ -22,7 +22,7 @@ func (x indexer) giveHidden(o api.Owner) {
 	for _, place := range fspath.Places(x.Mounts, o.Path) {
 		if ix := x.indexes[place.Device]; ix != nil && place != shown && ix.ownerships[place.Path].owner == nil {
 			hidden := &owner{Owner: o, namedFrom: minNotable}
-			hidden.Path, hidden.Detail = "", "what was in "+text.Clean(o.Path)+" before a mount hid it; a pod that started earlier still uses it"
+			hidden.Path, hidden.Detail = "", "what was in "+text.Clean(o.Path)+" before a mount hid it; a pod that started earlier may still use it"
 			if below, found := fspath.Under(x.Mounts, top.Point); found && below.Device == place.Device {
 				hidden.ListCommand = findBeneath(below, o.Path, "-ls")
 			}

@@ -57,6 +57,10 @@ func (c *Client) addContainerd(ctx context.Context, host stats.Host, snapshotter
 		return err
 	}
 	s := &containerdStore{Client: c, inventory: inventory, root: root, referenced: map[snapshotKey]bool{}}
+	// By default its folder is named after it. A container's record tells for sure, once there is one.
+	if name, found := strings.CutPrefix(path.Base(snapshotterRoot), "io.containerd.snapshotter.v1."); found {
+		s.snapshotter = name
+	}
 	inventory.Folders, inventory.Blobs = []string{root, snapshotterRoot}, s.blobPath("sha256:")
 	inventory.Indexes = []string{path.Join(root, "io.containerd.metadata.v1.bolt/meta.db"), path.Join(snapshotterRoot, snapshotIndex)}
 

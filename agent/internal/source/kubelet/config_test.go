@@ -82,6 +82,15 @@ func TestFlagsFile(t *testing.T) {
 	}
 }
 
+func TestWhereImageCleanUpStarts(t *testing.T) {
+	for config, want := range map[string]int64{"": 15, "imageGCHighThresholdPercent: 70": 30, "imageGCHighThresholdPercent: 100": 0} {
+		s, err := parseSettings([]byte(config))
+		if got := parseEviction(s).ImageCleanUpFreePercent; err != nil || got != want {
+			t.Errorf("with %q it starts at %d%% free: %v", config, got, err)
+		}
+	}
+}
+
 func FuzzAFlagOverridesAnyConfig(f *testing.F) {
 	for _, content := range spellings {
 		f.Add(content, "--eviction-hard=a<1\n--config")
