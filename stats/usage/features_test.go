@@ -24,7 +24,7 @@ func TestFanotifyIsTriedAgainAfterAPassingError(t *testing.T) {
 	defer restore()
 
 	f.must(unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Max: descriptors.Max}))
-	f.Tracker = Start(t.Context(), Options{})
+	f.Tracker = Start(t.Context(), completed(Options{}))
 	f.Set(table, []Root{{Path: f.roots[0]}, {Path: f.roots[1]}})
 	f.eventually("fanotify to fail", func() bool { return strings.Contains(f.summary().Walked, unix.EMFILE.Error()) })
 	restore()

@@ -59,15 +59,20 @@ func (f *fixture) trackRoots(options Options, limits limits, roots ...Root) {
 	f.settle()
 }
 
-// start starts the tracker, with no tree yet.
-func (f *fixture) start(options Options, limits limits) {
+// completed gives options the callbacks that a test has not set.
+func completed(options Options) Options {
 	if options.Owner == nil {
 		options.Owner = func(int) (string, bool) { return "", true }
 	}
 	if options.Changed == nil {
 		options.Changed = func(stats.Device, string, []string) {}
 	}
-	tracker := start(f.Context(), options, limits)
+	return options
+}
+
+// start starts the tracker, with no tree yet.
+func (f *fixture) start(options Options, limits limits) {
+	tracker := start(f.Context(), completed(options), limits)
 	f.Tracker = tracker
 	if !f.unread {
 		go beat.Every(f.Context(), passEvery, func() {

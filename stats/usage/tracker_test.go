@@ -418,7 +418,7 @@ func TestStoppedTrackerLeavesNothingBehind(t *testing.T) {
 			f.du(f.roots[0])
 			before, running := f.descriptors(), goleak.IgnoreCurrent()
 			ctx, stop := context.WithCancel(t.Context())
-			f.Tracker = Start(ctx, Options{Walk: walk})
+			f.Tracker = Start(ctx, completed(Options{Walk: walk}))
 			f.remount()
 			f.settle()
 			f.write(f.roots[0], "file", mebibyte)
