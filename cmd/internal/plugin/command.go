@@ -6,10 +6,12 @@
 package plugin
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
+	"sync"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
@@ -35,8 +37,9 @@ type plugin struct {
 	order  render.Order
 	rules  cluster.Settings
 
-	config *rest.Config
-	client *apiclient.Client
+	config    *rest.Config
+	tunnelTLS func() (*tls.Config, error)
+	client    *apiclient.Client
 	// namespace is that of names which have none. It is empty with --all-namespaces.
 	namespace string
 	notices   io.Writer
@@ -93,6 +96,7 @@ func (p *plugin) connect(cmd *cobra.Command, _ []string) error {
 	config.UserAgent = "kubectl-plimsoll"
 	config.QPS = -1 // maxAsked bounds the requests.
 	p.config, p.notices = config, cmd.ErrOrStderr()
+	p.tunnelTLS = sync.OnceValues(func() (*tls.Config, error) { return newTunnelTLS(config) })
 	p.client, err = apiclient.New(*config)
 	return err
 }

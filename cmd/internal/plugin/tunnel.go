@@ -3,6 +3,7 @@ package plugin
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +16,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/httpstream"
+	spdystream "k8s.io/apimachinery/pkg/util/httpstream/spdy"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/portforward"
 	"k8s.io/client-go/transport/spdy"
 
@@ -72,17 +75,45 @@ func (p *plugin) forward(ctx context.Context, agent agentPod) (net.Conn, error) 
 
 var errSilent = errors.New("nothing came through the kubelet")
 
-// dial tries WebSocket and then SPDY, as kubectl does, since a proxy may allow only one of them.
-func (p *plugin) dial(agent agentPod) (net.Conn, error) {
+// openSession tries SPDY and then WebSocket, since a proxy may allow only one of them. SPDY costs the API server less.
+func (p *plugin) openSession(agent agentPod) (httpstream.Connection, error) {
 	url := p.client.Core.Post().Namespace(agent.Namespace).Resource("pods").Name(agent.Name).SubResource("portforward").URL()
-	webSocket, webSocketErr := portforward.NewSPDYOverWebsocketDialer(url, p.config)
-	transport, upgrader, spdyErr := spdy.RoundTripperFor(p.config)
-	if err := errors.Join(webSocketErr, spdyErr); err != nil {
+	tlsConfig, err := p.tunnelTLS()
+	if err != nil {
 		return nil, err
 	}
-	dialer := portforward.NewFallbackDialer(webSocket, spdy.NewDialer(upgrader, &http.Client{Transport: transport}, http.MethodPost, url),
-		func(err error) bool { return httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err) })
-	session, _, err := dialer.Dial(portforward.PortForwardProtocolV1Name)
+	upgrader, err := spdystream.NewRoundTripperWithConfig(spdystream.RoundTripperConfig{TLS: tlsConfig, Proxier: p.config.Proxy, PingPeriod: 5 * time.Second})
+	if err != nil {
+		return nil, err
+	}
+	transport, err := rest.HTTPWrappersForConfig(p.config, upgrader)
+	if err != nil {
+		return nil, err
+	}
+	session, _, spdyErr := spdy.NewDialer(upgrader, &http.Client{Transport: transport}, http.MethodPost, url).Dial(portforward.PortForwardProtocolV1Name)
+	if spdyErr == nil {
+		return session, nil
+	}
+	if webSocket, err := portforward.NewSPDYOverWebsocketDialer(url, p.config); err == nil {
+		if session, _, err := webSocket.Dial(portforward.PortForwardProtocolV1Name); err == nil {
+			return session, nil
+		}
+	}
+	return nil, spdyErr
+}
+
+// newTunnelTLS returns the TLS settings that all port-forwards share. Each has a connection of its own, and reading the keys and
+// making a full handshake for each of a thousand would take most of a command's time.
+func newTunnelTLS(config *rest.Config) (*tls.Config, error) {
+	tlsConfig, err := rest.TLSConfigFor(config)
+	if tlsConfig != nil {
+		tlsConfig.ClientSessionCache = tls.NewLRUClientSessionCache(1)
+	}
+	return tlsConfig, err
+}
+
+func (p *plugin) dial(agent agentPod) (net.Conn, error) {
+	session, err := p.openSession(agent)
 	if err != nil {
 		return nil, err
 	}
