@@ -15,7 +15,6 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/internal/disk/evictor"
 	"github.com/plimsoll-io/plimsoll/agent/internal/disk/filesystems"
 	"github.com/plimsoll-io/plimsoll/agent/internal/disk/ledger"
-	"github.com/plimsoll-io/plimsoll/agent/internal/disk/podusage"
 	"github.com/plimsoll-io/plimsoll/agent/internal/disk/writecap"
 	"github.com/plimsoll-io/plimsoll/agent/internal/publish/conditions"
 	"github.com/plimsoll-io/plimsoll/agent/internal/removal/blockers"
@@ -38,7 +37,6 @@ type agent struct {
 	sampler  *stats.Sampler
 	kubelet  *kubelet.Watcher
 	cluster  *kube.Watcher
-	pods     *podusage.Tracker
 	limits   *limits.Watch
 	ledger   *ledger.Ledger
 	volumes  *volumes.Tracker
@@ -85,11 +83,11 @@ func start(ctx context.Context, c Config, may access) (*agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &agent{config: c, workers: newWorkers(ctx, c.Log), client: client, mounts: mounts, du: du.New(c.host())}
+	a := &agent{config: c, workers: newWorkers(ctx, c.Log), client: client, mounts: mounts}
 	a.inquirer = volumes.NewInquirer(c.host())
 	a.schedule.wake, a.schedule.alwaysAlert = make(beat.Alarm, 1), may == readOnly
 	a.cluster = kube.NewWatcher(client, c.NodeName)
-	a.cluster.Changed = a.schedule.wake.Ring
+	a.cluster.Changed, a.mounts.Changed = a.schedule.wake.Ring, a.schedule.wake.Ring
 	cgroups := &kubelet.Cgroups{}
 	a.kubelet = kubelet.NewWatcher(c.host(), cgroups, c.KubeletRoot)
 	if c.KubeletConfigz {
@@ -98,8 +96,8 @@ func start(ctx context.Context, c Config, may access) (*agent, error) {
 		}
 	}
 	a.sampler = stats.NewSampler(stats.SamplerOptions{
-		Host: c.host(), MaxAge: c.MaxSampleAge, FastInterval: calmBeat, RemoteInterval: c.RemoteInterval, ProbeFUSE: c.ProbeFUSE,
-		Helper: c.ProbeHelper, Exclude: c.excludes,
+		Host: c.host(), MaxAge: c.MaxSampleAge, FastInterval: quickestLook, RestInterval: slowestLook,
+		RemoteInterval: c.RemoteInterval, ProbeFUSE: c.ProbeFUSE, Helper: c.ProbeHelper, Exclude: c.excludes,
 	})
 
 	var saved *store.Store
@@ -114,8 +112,10 @@ func start(ctx context.Context, c Config, may access) (*agent, error) {
 	} else if c.Eviction == api.EvictionEnforce {
 		c.Eviction = api.EvictionObserve // A read-only agent plans, and never acts.
 	}
-	a.ledger = ledger.New(ledger.Options{Host: c.host(), Log: c.Log, Client: client, Store: saved, HostWalk: c.HostWalk})
-	a.pods = podusage.New(podusage.Options{Host: c.host(), Log: c.Log, Cgroups: cgroups, Walk: c.Usage == UsageWalk, Changed: a.ledger.Changed})
+	a.ledger = ledger.New(ledger.Options{
+		Host: c.host(), Log: c.Log, Cgroups: cgroups, Client: client, Store: saved, Walk: c.Usage == UsageWalk, HostWalk: c.HostWalk,
+	})
+	a.du = du.New(c.host(), a.ledger.DeletedOn)
 	a.volumes = volumes.New(volumes.Options{Host: c.host(), Log: c.Log, StuckAfter: c.Rules.StuckAfter, Store: saved, Client: client, Emit: emit})
 	a.limits = limits.New(emit)
 	a.claims = claims.New(client, emit)
@@ -129,7 +129,7 @@ func start(ctx context.Context, c Config, may access) (*agent, error) {
 		Mode: c.Eviction, Hard: c.EvictionHard, Margin: c.EvictionMargin, Limit: c.EvictionLimit,
 		Horizon: c.EvictionHorizon, MaxGrace: c.EvictionMaxGrace, MaxSampleAge: c.MaxSampleAge,
 		Namespaces: c.EvictionNamespaces, Reclaim: c.Reclaim, CapWrites: c.CapWrites, Capper: capper,
-		Host: c.host(), Log: c.Log, Client: client, Store: saved, Emit: emit, Remeasure: a.pods.Remeasure,
+		Host: c.host(), Log: c.Log, Client: client, Store: saved, Emit: emit, Remeasure: a.ledger.Remeasure,
 		Recorded: a.history.Decided,
 	})
 
@@ -137,8 +137,7 @@ func start(ctx context.Context, c Config, may access) (*agent, error) {
 	a.workers.start("filesystems", a.sampler.Run)
 	a.workers.start("kubelet", a.kubelet.Run)
 	a.workers.start("API server", a.cluster.Run)
-	a.workers.start("pod usage", a.pods.Run)
-	a.workers.start("ledger", func(ctx context.Context) { a.ledger.Run(ctx, a.pods) })
+	a.workers.start("ledger", a.ledger.Run)
 	a.workers.start("volumes", a.volumes.Run)
 	a.workers.start("claims", a.claims.Run)
 	a.workers.start("evictor", a.evictor.Run)

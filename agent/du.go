@@ -13,6 +13,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kube"
 	"github.com/plimsoll-io/plimsoll/internal/fspath"
 	"github.com/plimsoll-io/plimsoll/stats"
+	"github.com/plimsoll-io/plimsoll/stats/account"
 )
 
 // Du finds the largest folders and files of a pod or a claim as "namespace/name", of a PersistentVolume, or of a path
@@ -38,7 +39,7 @@ func duInProcess(ctx context.Context, c Config, name string, progress func(api.C
 		return duWithOwnAgent(ctx, c, name, progress)
 	}
 	// Any other folder needs nothing but the mount table, so its walk can start at once.
-	walker := du.New(c.host())
+	walker := du.New(c.host(), account.Options{Host: c.host()}.FindDeleted)
 	walker.Update(source.Facts{Mounts: table, Cluster: &kube.View{}}, &api.Report{}, nil)
 	return walker.Walk(ctx, name, du.Anywhere, progress)
 }

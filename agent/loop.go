@@ -30,23 +30,23 @@ func (a *agent) tick() (source.Facts, *api.Report) {
 	// 1. Collect the latest samples. The tick's time is set only after them, so that none is from the future.
 	node := source.Facts{Name: a.config.NodeName, Mounts: a.mounts.Table(), Kubelet: a.kubelet.State(), Cluster: a.cluster.View()}
 	node.Filesystems = a.filesystems.Describe(a.sampler.Filesystems(time.Now()), node.Kubelet.Layout, a.evictionLines(node.Kubelet))
-	pods, usage := a.pods.Update(node)
+	accounts := a.ledger.Latest()
 	node.Now = time.Now()
 
-	// 2. Follow the volumes, take the ledger, plan evictions, and find the blockers: what keeps an autoscaler from removing the node,
-	// such as a stuck volume.
-	report := &api.Report{Version: api.ReportVersion, Node: node.Name, Filesystems: node.Filesystems, Pods: pods, Usage: usage}
-	report.NearLimits = a.limits.Update(node, pods)
+	// 2. Follow the volumes, say whose the bytes on the disks are, plan evictions, and find the blockers: what keeps an autoscaler
+	// from removing the node, such as a stuck volume.
+	report := &api.Report{Version: api.ReportVersion, Node: node.Name, Filesystems: node.Filesystems}
 	report.Volumes, report.Releases = a.volumes.Update(node), a.volumes.ReleaseTimes()
 	report.Arrivals, report.ArrivalTimes = a.volumes.Arrivals()
+	report.Pods, report.Disks, report.Usage = a.ledger.Update(node, report.Volumes, accounts)
+	report.NearLimits = a.limits.Update(node, report.Pods)
 	report.Volumes = a.claims.Update(node, report)
-	report.Disks = a.ledger.Update(node, report.Volumes)
 	report.Eviction = a.evictor.Update(node, report)
 	report.Blockers, report.Utilization = a.blockers.Update(a.config.Rules.Blockers, node.Cluster, report.Volumes, node.Now)
 
 	// 3. Tell the sampler what to probe next. A probe could make an unmount fail, so it has to avoid the
 	// volumes that step 2 has just found to be on their way out.
-	a.sampler.Update(node.Mounts, stats.Focus{Fast: node.Kubelet.Folders(), Avoid: a.volumes.Releasing()})
+	a.sampler.Update(node.Mounts, stats.Focus{Fast: node.Kubelet.Sampled(), Avoid: a.volumes.Releasing()})
 
 	// 4. Sum up.
 	report.Missing = a.missing(node)

@@ -55,8 +55,8 @@ func TestACalmLoopTicksForReadersAndForNews(t *testing.T) {
 
 	before, started := ticks.Load(), time.Now()
 	testenv.Must(t, os.WriteFile(filepath.Join(volume, "small"), make([]byte, 4096), 0o600))
-	time.Sleep(calmTick + calmTick/4)
-	if count := ticks.Load() - before; count > int64(time.Since(started)/calmTick)+2 || alert.Load() {
+	time.Sleep(stillTick + stillTick/4)
+	if count := ticks.Load() - before; count > int64(time.Since(started)/movingTick)+2 || alert.Load() {
 		t.Errorf("with no news and no reader there were %d ticks", count)
 	}
 

@@ -7,8 +7,8 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/internal/beat"
+	"github.com/plimsoll-io/plimsoll/internal/walk"
 	"github.com/plimsoll-io/plimsoll/stats"
-	"github.com/plimsoll-io/plimsoll/stats/usage"
 )
 
 // verifyTimeout is how long Verify waits for a report that is newer than its walks.
@@ -71,7 +71,7 @@ func walkPart(ctx context.Context, host stats.Host, mounts *stats.Table, pod api
 		c.Reason = "a walk would count the pod's volumes too"
 		return c
 	}
-	walked, substituted, err := usage.Measure(ctx, host, mounts, part.Path)
+	walked, substituted, err := walk.Measure(ctx, host, mounts, part.Path)
 	if err != nil {
 		c.Reason = err.Error()
 		return c

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
+	"github.com/plimsoll-io/plimsoll/internal/walk"
 	"github.com/plimsoll-io/plimsoll/stats"
-	"github.com/plimsoll-io/plimsoll/stats/usage"
 )
 
 func TestVerifyGivesTheReasonForEachDifference(t *testing.T) {
@@ -19,7 +19,7 @@ func TestVerifyGivesTheReasonForEachDifference(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	truth, _, err := usage.Measure(t.Context(), stats.Host{}, mounts, dir)
+	truth, _, err := walk.Measure(t.Context(), stats.Host{}, mounts, dir)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -92,22 +92,27 @@ func TestWhyOnAPlainMountGivesARemedyThatWorks(t *testing.T) {
 			if said := strings.Join(v.Evidence, "") + v.Command; strings.ContainsFunc(said, func(r rune) bool { return !strconv.IsPrint(r) }) {
 				t.Errorf("the answer is not printable: %q", said)
 			}
-			testenv.Mount(t, "tmpfs", "/run", "tmpfs", 0, "")
-			testenv.Run(t, "bash", "-c", "PATH=$PATH:/usr/sbin; "+v.Command)
-			if _, err := os.Stat("pwned"); err == nil {
-				t.Errorf("%s ran a part of the path", v.Command)
-			}
-			if c.want == api.CauseNestedMount {
-				testenv.Run(t, "sh", "-c", "grep only /run/rescued.*/copy")
-			}
-			if c.want != api.CauseDeviceGone {
-				waitForCause(t, disk.Dir, api.CauseUnknown)
-				testenv.Run(t, "umount", disk.Dir)
-			}
-			if _, err := askWhy(t, disk.Dir); err == nil || !strings.Contains(err.Error(), "nothing is mounted") {
-				t.Errorf("after the unmount: %v", err)
-			}
+			checkRemedy(t, disk.Dir, v)
 		})
+	}
+}
+
+// checkRemedy runs the command for a mount, which must then be free to go.
+func checkRemedy(t *testing.T, dir string, v api.Volume) {
+	testenv.Mount(t, "tmpfs", "/run", "tmpfs", 0, "")
+	testenv.Run(t, "bash", "-c", "PATH=$PATH:/usr/sbin; "+v.Command)
+	if _, err := os.Stat("pwned"); err == nil {
+		t.Errorf("%s ran a part of the path", v.Command)
+	}
+	if v.Cause == api.CauseNestedMount {
+		testenv.Run(t, "sh", "-c", "grep only /run/rescued.*/copy")
+	}
+	if v.Cause != api.CauseDeviceGone {
+		waitForCause(t, dir, api.CauseUnknown)
+		testenv.Run(t, "umount", dir)
+	}
+	if _, err := askWhy(t, dir); err == nil || !strings.Contains(err.Error(), "nothing is mounted") {
+		t.Errorf("after the unmount: %v", err)
 	}
 }
 

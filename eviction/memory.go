@@ -70,6 +70,9 @@ func (m Memory) NeedsPods() bool {
 	return m.state.Awaited != nil
 }
 
+// Awaits reports whether the space of the last victim has yet to come back.
+func (m Memory) Awaits() bool { return m.state.Awaited != nil }
+
 // Evicted returns the memory after the first victim of a plan, which f gave, is asked to go. A plan
 // with no victim changes nothing.
 func (m Memory) Evicted(f Facts, plan Plan) Memory {

@@ -63,7 +63,7 @@ type resident struct {
 	capped  bool
 	gone    bool
 	sizes   []float64
-	rate    stats.Rate
+	rate    stats.Series
 }
 
 // loss is one pod's eviction.
@@ -81,7 +81,7 @@ type world struct {
 	Ahead, Reclaim, Cap bool
 
 	now, other, reclaimedAt float64
-	rate                    stats.Rate
+	rate                    stats.Series
 	memory                  eviction.Memory
 	// frees has the free space at each tick.
 	frees  []float64
@@ -162,7 +162,7 @@ func (w *world) bytes(size float64) int64 { return int64(size * w.Scale * mb) }
 func (w *world) facts() eviction.Facts {
 	now, used := w.time(w.now), w.bytes(worldSize-w.free())
 	w.rate.Observe(now, used)
-	growth, _ := w.rate.PerSecond()
+	growth, _ := w.rate.Rate()
 	f := eviction.Facts{Now: now, Settings: settings, Disks: []eviction.Disk{{
 		Device: "7:0", Mountpoint: "/", Resource: eviction.Bytes, Time: now, Free: w.bytes(w.free()), Used: used, Growth: growth,
 		Lines: []eviction.Line{{Level: w.bytes(worldLine)}}, Backstop: w.bytes(w.backstop()), Garbage: &eviction.Garbage{Time: now, Size: w.bytes(w.Garbage)},
@@ -198,7 +198,7 @@ func (w *world) sample(r *resident) eviction.Pod {
 	tick := max(len(r.sizes)-1-int(r.Lag/worldTick), 0)
 	u := eviction.Usage{Device: "7:0", Time: w.time(float64(tick) * worldTick), Bytes: w.bytes(r.sizes[tick]), Cappable: w.Cap && p.Protected == ""}
 	r.rate.Observe(u.Time, u.Bytes)
-	u.BytesPerSecond, _ = r.rate.PerSecond()
+	u.BytesPerSecond, _ = r.rate.Rate()
 	if r.Blind > 0 && w.now >= r.Blind && w.now < r.Blind+2 {
 		u = eviction.Usage{Device: u.Device, Cappable: u.Cappable}
 	}

@@ -7,7 +7,7 @@ import (
 
 // Focus tells a Sampler which mounts need special care.
 type Focus struct {
-	// Fast lists folders whose filesystems are sampled twenty times a second and never excluded.
+	// Fast lists folders whose filesystems are sampled at every tick and never excluded.
 	Fast []string
 	// Avoid lists mount points that are about to be unmounted. Neither they nor the mounts within
 	// them are touched, since a call in flight makes an unmount fail.

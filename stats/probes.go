@@ -35,11 +35,14 @@ func (s *Sampler) interval(t *target) time.Duration {
 }
 
 // startDue starts each probe that is due, or for a FUSE mount that is not probed, each reading of its queue.
-func (s *Sampler) startDue(now time.Time) {
+// It reports whether something has to be looked at again soon.
+func (s *Sampler) startDue(now time.Time) (isBusy bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	refill := len(s.queue) == 0
+	isBusy = !refill
 	for _, t := range s.targets {
+		isBusy = isBusy || t.queue.waiting > 0
 		switch {
 		case s.skipped(t) != "" && t.shown.Kind() == FUSE && !now.Before(t.queue.due):
 			t.queue.due = now.Add(time.Hour) // No second reading starts until readQueue sets the real time.
@@ -60,6 +63,7 @@ func (s *Sampler) startDue(now time.Time) {
 		}
 	}
 	s.queueMoved = false
+	return isBusy
 }
 
 func (s *Sampler) isDue(t *target, now time.Time) bool {

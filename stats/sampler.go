@@ -30,6 +30,9 @@ type SamplerOptions struct {
 	MaxAge time.Duration
 	// FastInterval is the Sampler's tick, and how often the filesystems of Focus.Fast are probed. Zero is 50 ms.
 	FastInterval time.Duration
+	// RestInterval, unless it is zero, is the tick while no probe is slow and no FUSE request waits. The caller then decides
+	// by CatchUp how much more often those filesystems are probed.
+	RestInterval time.Duration
 	// RemoteInterval is how often network and FUSE mounts are probed. Zero is never.
 	RemoteInterval time.Duration
 	// ProbeFUSE allows probes of FUSE mounts, which may be impossible to kill.
@@ -141,8 +144,11 @@ func (s *Sampler) Run(ctx context.Context) {
 	s.running.Go(func() { s.stalls.run(ctx, s.mounts) })
 	for ctx.Err() == nil {
 		s.applyUpdate()
-		s.startDue(time.Now())
-		s.updated.Sleep(ctx, beat.Next(s.opts.FastInterval))
+		tick := s.opts.FastInterval
+		if isBusy := s.startDue(time.Now()); !isBusy {
+			tick = cmp.Or(s.opts.RestInterval, tick)
+		}
+		s.updated.Sleep(ctx, beat.Next(tick))
 	}
 	s.mu.Lock()
 	s.fast = nil // From here on CatchUp starts no probe.

@@ -179,17 +179,17 @@ func TestResolveStaysBeneathTheHostRoot(t *testing.T) {
 }
 
 func TestRateForgetsABurst(t *testing.T) {
-	var r Rate
+	var r Series
 	start := time.Now()
 	feed := func(from, to int, value func(int) int64) float64 {
 		for i := from; i <= to; i++ {
 			r.Observe(start.Add(time.Duration(i)*100*time.Millisecond), value(i))
 		}
-		perSecond, _ := r.PerSecond()
+		perSecond, _ := r.Rate()
 		return perSecond
 	}
 	feed(0, 1, func(i int) int64 { return int64(100 * i) })
-	if _, known := r.PerSecond(); known {
+	if _, known := r.Rate(); known {
 		t.Error("two close samples gave a rate")
 	}
 	if got := feed(0, 50, func(i int) int64 { return int64(100 * i) }); got != 1000 {

@@ -24,6 +24,9 @@ const (
 // MountWatcher keeps the host's mount table up to date. It reads the table when the kernel signals a change, and again
 // each second for as long as that read fails.
 type MountWatcher struct {
+	// Changed, if it is set before Run, is called after each read. It must not block.
+	Changed func()
+
 	host Host
 	// mountinfo is a bare descriptor, because the runtime's poller would consume the signals of an os.File.
 	mountinfo int
@@ -81,6 +84,9 @@ func (w *MountWatcher) Run(ctx context.Context) {
 		started, pause := time.Now(), maxPause
 		if w.read() == nil {
 			pause = min(max(pauseFactor*time.Since(started), minPause), maxPause)
+		}
+		if w.Changed != nil {
+			w.Changed()
 		}
 		beat.Sleep(ctx, pause)
 	}

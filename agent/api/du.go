@@ -26,6 +26,9 @@ type Contents struct {
 	// Folders are the largest by bytes and by inodes and those that grow, in falling order of size. One is left out if
 	// nearly all of it is in a single file or subfolder.
 	Folders []Entry `json:"folders,omitempty"`
+	// Deleted are the files that are deleted and still open: those that were in the trees, and those that the pod holds. They are
+	// in falling order of size, and count in no tree.
+	Deleted []DeletedFile `json:"deleted,omitempty"`
 	// Claims are the "namespace/name" of a pod's claims. They are not the pod's, and so were not walked.
 	Claims []string `json:"claims,omitempty"`
 	// Gaps say where the numbers fall short, and why.
@@ -43,6 +46,8 @@ type Tree struct {
 	UsedBytes      *int64   `json:"usedBytes,omitempty"`
 	InodesUsed     *int64   `json:"inodesUsed,omitempty"`
 	BytesPerSecond *float64 `json:"bytesPerSecond,omitempty"`
+	// FilesystemUsedBytes is what df shows in use, for a tree that is a whole filesystem.
+	FilesystemUsedBytes *int64 `json:"filesystemUsedBytes,omitempty"`
 	// Problem says why the tree was not walked to its end.
 	Problem string `json:"problem,omitempty"`
 }
@@ -60,6 +65,19 @@ type Entry struct {
 	Changed         time.Time `json:"changed"`
 	BytesPerSecond  *float64  `json:"bytesPerSecond,omitempty"`
 	InodesPerSecond *float64  `json:"inodesPerSecond,omitempty"`
+}
+
+// DeletedFile is a file that has no name any more. Its space comes back when the last process closes it. One with no PIDs is
+// the sum of files that were too many to name.
+type DeletedFile struct {
+	// HostPath is where it was, if that is known.
+	HostPath   string `json:"hostPath,omitempty"`
+	UsedBytes  int64  `json:"usedBytes"`
+	InodesUsed int64  `json:"inodesUsed"`
+	// PIDs are the processes that have it open. Program and Pod, as "namespace/name", are those of the first.
+	PIDs    []int  `json:"pids,omitempty"`
+	Program string `json:"program,omitempty"`
+	Pod     string `json:"pod,omitempty"`
 }
 
 // Du has the agent walk a pod or a claim as "namespace/name", a PersistentVolume, or an absolute path. It calls progress

@@ -49,6 +49,9 @@ type Filesystem struct {
 	FSType       string          `json:"fstype"`
 	Roles        []Role          `json:"roles,omitempty"`
 	State        FilesystemState `json:"state"`
+	// HoldsRuntimeState is true for the filesystem, such as /run, without room on which the runtime starts no container. With no
+	// role as well, it raises FilesystemNearlyFull alone, and is never a reason to evict.
+	HoldsRuntimeState bool `json:"holdsRuntimeState,omitempty"`
 	// Remote is true when a server or a FUSE daemon answers for it.
 	Remote bool `json:"remote,omitempty"`
 	// Detail explains any state but Fresh.

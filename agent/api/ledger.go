@@ -14,6 +14,7 @@ const (
 	OwnerPods           OwnerKind = "Pods"
 	OwnerImagesInUse    OwnerKind = "ImagesInUse"
 	OwnerImagesUnused   OwnerKind = "ImagesUnused"
+	OwnerPulls          OwnerKind = "Pulls"
 	OwnerDeadContainers OwnerKind = "DeadContainers"
 	OwnerOrphans        OwnerKind = "Orphans"
 	OwnerClaim          OwnerKind = "Claim"
@@ -43,7 +44,7 @@ type Disk struct {
 }
 
 // Owner is one pod, image, folder or other thing on one disk. Its sentences are safe to print. Its name and path are
-// not escaped, and may contain any byte.
+// not escaped, and may contain any character. Only one that is not UTF-8 is escaped, as in Go.
 type Owner struct {
 	Kind OwnerKind `json:"kind"`
 	// Name is "namespace/name" for a pod or a claim, a reference for an image, and a path for most others.
@@ -54,7 +55,7 @@ type Owner struct {
 	ID string `json:"id,omitempty"`
 	// UID is a pod's, as in Pod.
 	UID string `json:"uid,omitempty"`
-	// Pods are the "namespace/name" of the pods that mount a claim or a hostPath, or that run an image.
+	// Pods are the "namespace/name" of the pods that mount a claim or a hostPath, or that run an image or wait for it.
 	Pods []string  `json:"pods,omitempty"`
 	Time time.Time `json:"time,omitzero"`
 	// UsedBytes and InodesUsed are negative only for Unaccounted, when space was freed after its owner's Time.
@@ -100,6 +101,8 @@ func (o Owner) Label() string {
 		return "image " + text.Clean(o.Name)
 	case OwnerImagesUnused:
 		return "unused image " + text.Clean(o.Name)
+	case OwnerPulls:
+		return "a pull of " + text.Clean(o.Name)
 	case OwnerDeadContainers:
 		return "a dead container"
 	case OwnerOrphans:

@@ -17,6 +17,8 @@ const (
 	PartHostPath    PartKind = "HostPath"
 	// PartImageVolume is what a container has written in the folders that its image declares as a VOLUME.
 	PartImageVolume PartKind = "ImageVolume"
+	// PartInlineVolume is an inline CSI volume that its driver has made as a folder on the node's disk.
+	PartInlineVolume PartKind = "InlineVolume"
 	// PartOther is the rest of the pod's folder, such as its termination messages and ConfigMaps.
 	PartOther PartKind = "Other"
 	// PartReserved is what XFS sets aside until the pod's latest writes reach the disk.

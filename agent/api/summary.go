@@ -30,7 +30,7 @@ func briefClaims(volumes []Volume) (brief []Volume) {
 		if v.Claim != "" {
 			brief = append(brief, Volume{
 				PersistentVolume: v.PersistentVolume, Namespace: v.Namespace, Claim: v.Claim, DeviceNumber: v.DeviceNumber, Mountpoints: v.Mountpoints,
-				Phase: v.Phase, Stuck: v.Stuck, Finding: Finding{Cause: v.Cause}, Warnings: v.Warnings,
+				Phase: v.Phase, Stuck: v.Stuck, Finding: Finding{Cause: v.Cause}, Warnings: v.Warnings, Folder: v.Folder,
 			})
 		}
 	}

@@ -144,6 +144,37 @@ type Volume struct {
 	Examined time.Time `json:"examined,omitzero"`
 	// Warnings are only on a claim that is in use.
 	Warnings []Warning `json:"warnings,omitempty"`
+	// Folder is set for a claim that is a folder on a node disk, once that has been measured.
+	Folder *ClaimFolder `json:"folder,omitempty"`
+}
+
+// ClaimFolder is a claim's own share of the node disk that it is a folder on.
+type ClaimFolder struct {
+	Time      time.Time `json:"time"`
+	UsedBytes int64     `json:"usedBytes"`
+	// CapacityBytes is the size that the claim was given. Nothing holds a folder to it.
+	CapacityBytes  *int64   `json:"capacityBytes,omitempty"`
+	BytesPerSecond *float64 `json:"bytesPerSecond,omitempty"`
+}
+
+// SpaceOf returns the space that a volume has: that of its filesystem, unless it is only a folder on a node disk. Then it has
+// its own size of its own capacity, or of what is left on the disk if that is less, and no forecast.
+func (r *Report) SpaceOf(v Volume) (Filesystem, bool) {
+	fs, sampled := r.FilesystemOf(v)
+	if len(fs.Roles) == 0 {
+		return fs, sampled
+	}
+	own := Filesystem{Inodes: fs.Inodes, InodesFree: fs.InodesFree}
+	if folder := v.Folder; folder != nil {
+		own.Time, own.UsedBytes, own.CapacityBytes = folder.Time, &folder.UsedBytes, folder.CapacityBytes
+		own.BytesPerSecond, own.SustainedBytesPerSecond = folder.BytesPerSecond, folder.BytesPerSecond
+		if folder.CapacityBytes != nil && fs.AvailableBytes != nil {
+			own.AvailableBytes = new(min(max(*folder.CapacityBytes-folder.UsedBytes, 0), *fs.AvailableBytes))
+		}
+		return own, true
+	}
+	fs.ForecastSeconds = nil // A node filesystem's forecast is to its eviction line.
+	return fs, sampled
 }
 
 // FilesystemOf returns the sample of a volume's filesystem.

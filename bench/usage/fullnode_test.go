@@ -8,8 +8,10 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
+	"path"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -25,7 +27,7 @@ import (
 const scrapeEvery = 30 * time.Second
 
 // TestFullNode measures the shipped agent beside a real kubelet that has as many pods as it allows by default: first while
-// nothing changes, and then while some of them write.
+// nothing changes, far from the eviction line and near it, then while some of them write, and last while the disk fills fast.
 func TestFullNode(t *testing.T) {
 	l, writers := startFullNode(t)
 	l.Deploy()
@@ -39,23 +41,37 @@ func TestFullNode(t *testing.T) {
 	time.Sleep(span(15 * time.Second))
 
 	f, agent, kubelet, url := figures{}, l.AgentPID(), kubeletPID(t, l), l.MetricsURL()
-	measureCPU := func(name string) {
+	measureCPU := func(name string, scrapes int) {
 		f[name+".kubelet.cpu"] = labShare(t, l, kubelet, func() {
 			f[name+".cpu"] = labShare(t, l, agent, func() {
-				// The kubelet walks each emptyDir once in 60 to 120 s.
-				for range 4 {
+				for range scrapes {
 					l.ScrapeURL(url)
 					time.Sleep(span(scrapeEvery))
 				}
 			})
 		})
 	}
-	measureCPU("full.idle")
+	// The kubelet walks each emptyDir once in 60 to 120 s.
+	measureCPU("full.idle", 4)
+
+	const ballast = "/var/log/ballast"
+	report := l.Report()
+	disk, _ := report.FilesystemOn(report.Disks[0].DeviceNumber)
+	l.Run("fallocate", "-l", fmt.Sprint(*disk.AvailableBytes-*disk.LineBytes-*disk.CapacityBytes/100), ballast)
+	time.Sleep(span(scrapeEvery))
+	measureCPU("full.near", 2)
+	l.Run("rm", ballast)
+	time.Sleep(span(scrapeEvery / 2))
+
 	startWriting(t, writers)
-	measureCPU("full")
+	measureCPU("full", 4)
 
 	truth := watchTruth(t, l)
 	f.addAges("full", truth.ages(t, span(time.Minute), 100*time.Millisecond, agentGauges(l)))
+
+	filler := l.Background(`i=0; while fallocate -l $((i += 10))M "$1"; do sleep 0.1; done`, path.Join("/", strings.TrimPrefix(writers[0], l.Path("/")), "hog"))
+	measureCPU("full.filling", 2)
+	filler.Kill()
 	f["full.memory"] = peakMemory(t, l.Path("/proc"), agent)
 	record(t, f)
 }

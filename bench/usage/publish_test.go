@@ -57,11 +57,16 @@ var goals = []struct {
 	{"A layer's usage is at most 1 s old", "lab.notify.age99.Layer", 1, ""},
 	{"The logs' usage is at most 1 s old", "lab.notify.age99.Logs", 1, ""},
 	{"The node filesystem's usage is 50 times fresher than the kubelet's", "lab.notify.age99.NodeFS", 1.0 / 50, "lab.kubelet.age99.NodeFS"},
-	{"CPU on the full node is at most 1%", "full.cpu", 0.01, ""},
+	{"CPU on the full node is at most 0.7%", "full.cpu", 0.007, ""},
 	{"CPU on the full node is at most a tenth of the kubelet's", "full.cpu", 0.1, "full.kubelet.cpu"},
-	{"CPU there while nothing changes is at most 0.3%", "full.idle.cpu", 0.003, ""},
+	{"CPU there while nothing changes is at most 0.25%", "full.idle.cpu", 0.0025, ""},
+	{"The same near the eviction line", "full.near.cpu", 0.0025, ""},
+	{"CPU there while the disk fills fast is at most 1.5%", "full.filling.cpu", 0.015, ""},
 	{"Peak resident memory there is at most 50 MiB", "full.memory", 50 << 20, ""},
-	{"A writing pod's usage there is at most 0.2 s old", "full.age99.EmptyDir", 0.2, ""},
+	{"A writing pod's usage there is at most 0.12 s old", "full.age99.EmptyDir", 0.12, ""},
+	{"A new file is named within 2 s while a large folder is unpacked", "host.named.unpacking", 2, ""},
+	{"The same when it has been moved", "host.named.moved", 2, ""},
+	{"Five times the host's files take at most 6 times as long to measure", "host.first", 6, "host.first.fifth"},
 	{"CPU with no cluster is at most a twentieth of cAdvisor's", "notify.cpu", 1.0 / 20, "cadvisor.cpu"},
 	{"Ten times the idle inodes take at most 1.5 times the CPU", "notify.cpu", 1.5, "notify.cpu.tenth"},
 	{"Under hard links, ten times the files are at most 1.5 times as old", "links.many.age99.EmptyDir", 1.5, "links.few.age99.EmptyDir"},
@@ -93,8 +98,16 @@ func tables(r results) string {
 
 	header("The full node", "CPU", "The kubelet's CPU", "Peak resident memory", "emptyDir's age", "Layer's age", "Logs' age")
 	line("Nothing changes", f.show("full.idle.cpu", fineShare), f.show("full.idle.kubelet.cpu", share), "-", "-", "-", "-")
+	line("The same, 1% from the line", f.show("full.near.cpu", fineShare), f.show("full.near.kubelet.cpu", share), "-", "-", "-", "-")
 	line("10 pods write", f.show("full.cpu", fineShare), f.show("full.kubelet.cpu", share), f.show("full.memory", memory),
 		f.show("full.age99.EmptyDir", seconds), f.show("full.age99.Layer", seconds), f.show("full.age99.Logs", seconds))
+	line("One of them adds 100 MiB/s", f.show("full.filling.cpu", fineShare), f.show("full.filling.kubelet.cpu", share), "-", "-", "-", "-")
+
+	header("A folder of the host's", "Time")
+	line(fmt.Sprintf("Its first measurement, with %.0f inodes", f["inodes"]/5), f.show("host.first.fifth", seconds))
+	line(fmt.Sprintf("With %.0f", f["inodes"]), f.show("host.first", seconds))
+	line("Until a new 500 MiB file elsewhere is named, while the folder is unpacked", f.show("host.named.unpacking", seconds))
+	line("The same, just after the folder was moved", f.show("host.named.moved", seconds))
 
 	header("In the lab, with 10 pods", "CPU", "Peak resident memory", "emptyDir's age", "Layer's age", "Logs' age", "Node filesystem's age")
 	for _, s := range labSources {

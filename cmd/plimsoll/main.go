@@ -15,7 +15,7 @@ import (
 // version is set by the linker.
 var version string
 
-func main() { os.Exit(cli.Run(commandFor(os.Args))) }
+func main() { os.Exit(cli.Run(newRootCommand())) }
 
 func newRootCommand() *cobra.Command {
 	o := newOptions()

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -32,4 +33,11 @@ func TestScripts(t *testing.T) {
 			},
 		},
 	})
+}
+
+// The agent locks its whole program in memory, and client-go's scheme brings in every API group: 12 MiB on each node.
+func TestTheProgramLinksOnlyTheAPIGroupsThatItUses(t *testing.T) {
+	if packages := testenv.Run(t, "go", "list", "-deps", "."); strings.Contains(packages, "k8s.io/client-go/kubernetes/scheme") {
+		t.Error("something imports k8s.io/client-go/kubernetes/scheme; go mod why finds it")
+	}
 }

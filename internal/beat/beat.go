@@ -43,6 +43,18 @@ func (a Alarm) Sleep(ctx context.Context, d time.Duration) bool {
 	return ctx.Err() == nil
 }
 
+// SleepUntil is Sleep until a time. With the zero time it waits for Ring alone.
+func (a Alarm) SleepUntil(ctx context.Context, at time.Time) bool {
+	if !at.IsZero() {
+		return a.Sleep(ctx, time.Until(at))
+	}
+	select {
+	case <-ctx.Done():
+	case <-a:
+	}
+	return ctx.Err() == nil
+}
+
 // Every calls do now, and then at each multiple of period until ctx ends.
 func Every(ctx context.Context, period time.Duration, do func()) {
 	for more := ctx.Err() == nil; more; more = Sleep(ctx, Next(period)) {

@@ -18,6 +18,14 @@ func Clean(s string) string { return escape(s, true) }
 // Line is Clean for a sentence whose parts may be clean already: it leaves backslashes alone.
 func Line(s string) string { return escape(s, false) }
 
+// Unclean undoes Clean. It returns s itself if that is no result of Clean.
+func Unclean(s string) string {
+	if raw, err := strconv.Unquote(`"` + strings.ReplaceAll(s, `"`, `\"`) + `"`); err == nil && Clean(raw) == s {
+		return raw
+	}
+	return s
+}
+
 // escape replaces each character that is not printable with its Go escape, and backslashes too if asked.
 func escape(s string, backslashes bool) string {
 	plain := func(r rune) bool {

@@ -8,45 +8,55 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/plimsoll-io/plimsoll/internal/harness/testenv"
 	"github.com/plimsoll-io/plimsoll/internal/linux/dirfd"
-	"github.com/plimsoll-io/plimsoll/internal/pace"
 )
 
-func measure(t *testing.T, dir string, memory allowance) (total Total) {
-	t.Helper()
+func open(t *testing.T, dir string) dirfd.Dir {
 	root, err := dirfd.Open(dir, "")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer root.Close()
-	turn := pace.NewPool(1).NewTurn(t.Context())
-	if _, err := turn.Run(func() (err error) { total, err = sum(root, "", turn, memory, nil); return err }); err != nil {
-		t.Fatal(err)
-	}
-	return total
+	testenv.Must(t, err)
+	t.Cleanup(root.Close)
+	return root
 }
 
-func TestPastItsMemoryAWalkSaysWhatItLeftOut(t *testing.T) {
+func TestSumCountsADeepTreeAndEachLinkedFileOnce(t *testing.T) {
 	deep, linked := t.TempDir(), t.TempDir()
-	err := os.MkdirAll(deep+strings.Repeat("/d", 100), 0o700)
-	for i := range 100 {
+	var err error
+	for i := range 50 {
 		name := filepath.Join(linked, strconv.Itoa(i))
-		err = errors.Join(err, os.WriteFile(name, nil, 0o600), os.Link(name, name+"-again"))
+		err = errors.Join(err, os.WriteFile(name, nil, 0o600), os.Link(name, name+"-again"), os.Mkdir(name+"-folder", 0o700))
+		err = errors.Join(err, os.MkdirAll(deep+strings.Repeat("/d", i+1), 0o700), os.Mkdir(deep+strings.Repeat("/d", i)+"/sibling", 0o700))
 	}
-	if err != nil {
-		t.Fatal(err)
+	testenv.Must(t, err)
+	for _, dir := range []string{deep, linked} {
+		if total, err := Sum(t.Context(), open(t, dir), nil); err != nil || total.Inodes != 101 || total.Inexact != "" {
+			t.Errorf("got %+v, %v; want 101 inodes", total, err)
+		}
 	}
-	for dir, phrase := range map[string]string{deep: "deep are left out", linked: "count twice"} {
-		if total := measure(t, dir, allowance{most: mostMemory}); total.Inodes != 101 || total.Inexact != "" {
-			t.Errorf("with enough memory: %+v", total)
+}
+
+func TestAWalkGoesOnAfterTheFolderThatItIsInWasMoved(t *testing.T) {
+	top := t.TempDir()
+	testenv.Must(t, errors.Join(os.MkdirAll(top+"/a"+strings.Repeat("/d", 3*keptOpen), 0o700), os.MkdirAll(top+"/b"+strings.Repeat("/d", 3*keptOpen), 0o700)))
+	root := open(t, top)
+	self, err := root.Stat()
+	testenv.Must(t, err)
+	bottoms := 0
+	walker := New(root, self.Device, dirfd.AllFields, func(e Entry) bool {
+		if e.Depth == 3*keptOpen {
+			bottoms++
+			// The branch that the walk is in is one of the two.
+			if bottoms == 1 {
+				testenv.Must(t, errors.Join(os.Rename(top+"/a/d/d", top+"/a/moved"), os.Rename(top+"/b/d/d", top+"/b/d/moved")))
+			}
 		}
-		if total := measure(t, dir, allowance{most: 2 * levelCost}); !strings.Contains(total.Inexact, phrase) {
-			t.Errorf("with too little: %+v", total)
-		}
-		borrowed.Add(sharedMemory)
-		alone, needy := measure(t, dir, allowance{own: ownMemory, most: mostMemory}), measure(t, dir, allowance{own: 2 * levelCost, most: mostMemory})
-		if left := borrowed.Add(-sharedMemory); alone.Inexact != "" || !strings.Contains(needy.Inexact, phrase) || left != 0 {
-			t.Errorf("while others have all that is shared: %+v and %+v, and %d bytes were not given back", alone, needy, left)
-		}
+		return true
+	})
+	defer walker.Close()
+	for buffer := make([]byte, BufferSize); !walker.Done(); {
+		testenv.Must(t, walker.Step(buffer))
+	}
+	if bottoms == 0 {
+		t.Error("the walk reached no branch's end")
 	}
 }

@@ -76,8 +76,7 @@ func TestObserverSeesTheVolumeOfADeadNode(t *testing.T) {
 		t.Errorf("nodes shows the volumes %+v and the pods %+v", view.Volumes, view.BlockedPods)
 	}
 
-	dir := alive.TempDir()
-	page := alive.Sh(`ln -s "$1" "$2/kubectl-plimsoll"; PATH=$2:$PATH; kubectl plimsoll nodes; kubectl plimsoll nodes --help | grep 'kubectl plimsoll'`, lab.Binary(), dir)
+	page := alive.Plugin("nodes").Stdout
 	t.Log("\n" + page)
 	if !strings.Contains(page, "NodeUnreachable") || !strings.Contains(page, l.Namespace+"/db-0") {
 		t.Error("kubectl plimsoll does not show the volume and the pod")

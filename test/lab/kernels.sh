@@ -43,7 +43,7 @@ boot() {
 	*) echo "$1 is not a boot; see the top of $0" && return 1 ;;
 	esac
 	$VM up || return
-	[[ $set != ext4 ]] || packages -run "$KERNEL_TESTS" -skip './cadvisor' ./stats ./stats/usage ./stats/usage/internal/notify || status=1
+	[[ $set != ext4 ]] || packages -run "$KERNEL_TESTS" -skip './cadvisor' ./stats ./stats/account ./stats/account/internal/notify || status=1
 	[[ $set != ext4 ]] || packages ./agent/internal/disk/writecap || status=1
 	[[ -z $tests ]] || e2e "$tests" || status=1
 	# This test deploys an agent that enforces.

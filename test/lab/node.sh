@@ -50,7 +50,7 @@ check_machine() {
 	((EUID == 0)) || die "the lab needs root"
 	local need missing=()
 	for need in etcd kube-apiserver kube-controller-manager kube-scheduler kubeadm kubectl kubelet containerd ctr runc \
-		ip journalctl losetup mkfs.ext4 mkfs.xfs nsenter pgrep unshare /bin/busybox /usr/lib/cni/bridge; do
+		ip journalctl losetup mkfs.btrfs mkfs.ext4 mkfs.xfs nsenter pgrep unshare /bin/busybox /usr/lib/cni/bridge; do
 		command -v $need >/dev/null || missing+=("$need")
 	done
 	((${#missing[@]} == 0)) || die "missing programs: ${missing[*]}; run $0 install"
@@ -61,7 +61,7 @@ check_machine() {
 install_programs() {
 	(check_machine) 2>/dev/null && return
 	((EUID == 0)) || die "the lab needs root"
-	local packages=(containerd containernetworking-plugins busybox-static iproute2 iptables e2fsprogs xfsprogs procps systemd)
+	local packages=(containerd containernetworking-plugins busybox-static iproute2 iptables e2fsprogs xfsprogs btrfs-progs procps systemd)
 	command -v apt-get >/dev/null || die "there is no apt-get; install these by hand: ${packages[*]}"
 	apt-get update -qq
 	DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}" >/dev/null

@@ -56,11 +56,8 @@ func claimsOf(node string, summary *api.Report) (claims []Claim) {
 			i, claims = len(claims), append(claims, Claim{Namespace: v.Namespace, Name: v.Claim, Node: node, Time: summary.Time})
 		}
 		claim := &claims[i]
-		if fs, sampled := summary.FilesystemOf(v); sampled && !v.Pending() {
+		if fs, sampled := summary.SpaceOf(v); sampled && !v.Pending() {
 			claim.Space = spaceOf(fs, summary.Time)
-			if len(fs.Roles) > 0 {
-				claim.ForecastSeconds = nil // A node filesystem's forecast is to its eviction line.
-			}
 		}
 		for _, warning := range v.Warnings {
 			claim.Warnings = append(claim.Warnings, warning.Reason)

@@ -73,12 +73,6 @@ func NewCommand(version string) *cobra.Command {
 	return root
 }
 
-// HasCluster reports whether kubectl would find a cluster without any flag.
-func HasCluster() bool {
-	_, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), &clientcmd.ConfigOverrides{}).ClientConfig()
-	return !clientcmd.IsEmptyConfig(err)
-}
-
 // connect makes the client as kubectl would. It sends no request.
 func (p *plugin) connect(cmd *cobra.Command, _ []string) error {
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler))

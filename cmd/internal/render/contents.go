@@ -54,11 +54,48 @@ func printContents(p *page, c api.Contents, order Order, height int) {
 		printEntries(p, "FILE", chooseEntries(c.Files, c, order, min(share(2), maxEntryRows)), c, order)
 	}
 	printEntries(p, "FOLDER", chooseEntries(c.Folders, c, order, min(share(1), maxEntryRows)), c, order)
+	printDeleted(p, c, min(share(1), maxEntryRows))
+	printBeyondFiles(p, c)
 	if len(c.Gaps) > 0 {
 		p.gap()
 	}
 	for _, gap := range c.Gaps {
 		p.wrap("", "Note: "+gap)
+	}
+}
+
+func printDeleted(p *page, c api.Contents, rows int) {
+	if len(c.Deleted) == 0 {
+		return
+	}
+	t := table{header: []string{"DELETED, AND STILL OPEN", "USED", "HELD BY"}, right: []int{1}}
+	for _, file := range c.Deleted {
+		name, holder := text.Count(file.InodesUsed)+" more files", unknownCell
+		if len(file.PIDs) > 0 {
+			name, holder = cmp.Or(file.HostPath, "a file with no name"), fmt.Sprintf("%s (PID %d)", file.Program, file.PIDs[0])
+		}
+		if file.Pod != "" {
+			holder += " in " + file.Pod
+		}
+		t.printableRow(name, text.Bytes(file.UsedBytes), holder)
+	}
+	p.shortTable(t, rows, "Files")
+	p.wrap("", "Their space comes back when the holder closes them or is restarted.")
+}
+
+// printBeyondFiles says so if df has notably more in use than a walk of a whole filesystem has found.
+func printBeyondFiles(p *page, c api.Contents) {
+	if len(c.Trees) != 1 || c.Trees[0].FilesystemUsedBytes == nil {
+		return
+	}
+	used, walked, deleted := *c.Trees[0].FilesystemUsedBytes, *c.Trees[0].UsedBytes, int64(0)
+	for _, file := range c.Deleted {
+		deleted += file.UsedBytes
+	}
+	if used-walked > max(used/minorShare, notableBytes) {
+		p.gap()
+		p.wrap("", fmt.Sprintf("df has %s in use: %s in files, %s in deleted files, and %s that no walk can see, such as the filesystem's own records or files beneath a mount.",
+			text.Bytes(used), text.Bytes(walked), text.Bytes(deleted), text.Bytes(max(used-walked-deleted, 0))))
 	}
 }
 

@@ -49,7 +49,9 @@ func inodesShare(fs api.Filesystem) *float64 {
 
 // lineNote says what the node uses a filesystem for, and how near it is to the eviction line.
 func lineNote(fs api.Filesystem) string {
-	if len(fs.Roles) == 0 {
+	if len(fs.Roles) == 0 && fs.HoldsRuntimeState {
+		return "the runtime's state"
+	} else if len(fs.Roles) == 0 {
 		return ""
 	}
 	parts := []string{text.Join(fs.Roles, ", ")}

@@ -43,14 +43,14 @@ func printVolumes(p *page, r *api.Report) {
 func printClaims(p *page, r *api.Report, volumes []api.Volume) {
 	t := table{header: []string{"CLAIM", "SIZE", "AVAIL", "INODES FREE", "GROWTH", "FULL IN"}, right: []int{1, 2, 3, 4, 5}}
 	fullness := func(v api.Volume) float64 {
-		fs, _ := r.FilesystemOf(v)
+		fs, _ := r.SpaceOf(v)
 		return -float64(ptr.Deref(fs.AvailableBytes, 1)) / float64(ptr.Deref(fs.CapacityBytes, 1))
 	}
 	for _, v := range highestFirst(volumes, fullness) {
 		if v.Claim == "" || v.Pending() || v.Block || len(v.Mountpoints) == 0 {
 			continue
 		}
-		fs, _ := r.FilesystemOf(v)
+		fs, _ := r.SpaceOf(v)
 		t.row(volumeName(v), size(fs.CapacityBytes), size(fs.AvailableBytes), count(fs.InodesFree), growth(fs.BytesPerSecond), countdown(fs.ForecastSeconds))
 		for _, warning := range v.Warnings {
 			t.note("It " + warning.Message)

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"encoding/binary"
 	"errors"
-	"hash/maphash"
 	"io/fs"
 	"strings"
 
@@ -127,17 +126,6 @@ func (d Dir) Close() {
 // bytes of a struct file_handle, just as fanotify reports them.
 type Handle string
 
-// Key is a hash of a Handle. Its seed is secret, so nobody can make two folders share one.
-type Key uint64
-
-var seed = maphash.MakeSeed()
-
-// KeyOf returns the key of a handle's bytes.
-func KeyOf(handle []byte) Key { return Key(maphash.Bytes(seed, handle)) }
-
-// Key returns the handle's key.
-func (h Handle) Key() Key { return Key(maphash.String(seed, string(h))) }
-
 // Handle returns the handle of an entry, or of the folder itself if name is empty.
 func (d Dir) Handle(name string) (Handle, error) {
 	raw, _, err := unix.NameToHandleAt(int(d), name, unix.AT_EMPTY_PATH)
@@ -148,20 +136,8 @@ func (d Dir) Handle(name string) (Handle, error) {
 }
 
 // OpenHandle opens a folder of d's filesystem, as seen through d's mount.
-func (d Dir) OpenHandle(h Handle) (Dir, error) { return d.openHandle(h, openFlags) }
-
-// StatHandle describes any inode of d's filesystem, without opening it for I/O.
-func (d Dir) StatHandle(h Handle) (Stat, error) {
-	inode, err := d.openHandle(h, unix.O_PATH|unix.O_CLOEXEC)
-	if err != nil {
-		return Stat{}, err
-	}
-	defer inode.Close()
-	return inode.Stat()
-}
-
-func (d Dir) openHandle(h Handle, flags int) (Dir, error) {
+func (d Dir) OpenHandle(h Handle) (Dir, error) {
 	raw := []byte(h)
-	fd, err := unix.OpenByHandleAt(int(d), unix.NewFileHandle(int32(binary.NativeEndian.Uint32(raw)), raw[4:]), flags)
+	fd, err := unix.OpenByHandleAt(int(d), unix.NewFileHandle(int32(binary.NativeEndian.Uint32(raw)), raw[4:]), openFlags)
 	return Dir(fd), err
 }

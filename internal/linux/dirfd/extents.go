@@ -25,9 +25,12 @@ type fiemap struct {
 	}
 }
 
-// SharedExtents returns up to limit of the extents that a regular file has in common with other files, as after
-// `cp --reflink`. It returns none for a file that it cannot open at once.
-func (d Dir) SharedExtents(name Name, limit int) (shared []Extent) {
+// maxExtents bounds the extents that are looked at in one file. A database's file can have millions.
+const maxExtents = 16384
+
+// SharedExtents returns the extents that a regular file has in common with other files, as after `cp --reflink`. It returns
+// none for a file that it cannot open at once.
+func (d Dir) SharedExtents(name Name) (shared []Extent) {
 	// The name is opened for reading only once it is sure to be no device, which an open could set going.
 	pinned, err := unix.Openat(int(d), name.String(), unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -43,7 +46,7 @@ func (d Dir) SharedExtents(name Name, limit int) (shared []Extent) {
 	}
 	defer Dir(fd).Close()
 	var m fiemap
-	for more := true; more && len(shared) < limit; {
+	for seen, more := 0, true; more && seen < maxExtents; seen += len(m.extents) {
 		m.length, m.room, m.mapped = math.MaxUint64-m.start, uint32(len(m.extents)), 0
 		_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), fiemapRequest, uintptr(unsafe.Pointer(&m)))
 		more = errno == 0 && m.mapped > 0

@@ -34,6 +34,9 @@ type Stat struct {
 	Changed int64
 }
 
+// Bytes returns what the inode takes on disk.
+func (s Stat) Bytes() int64 { return s.Blocks * BlockSize }
+
 // IsDir reports whether the inode is a folder.
 func (s Stat) IsDir() bool { return s.Type == unix.S_IFDIR }
 
@@ -70,13 +73,16 @@ func (d Dir) Entry(name Name, device uint64) (Stat, error) {
 
 // EntryFields is Entry with a choice of fields.
 func (d Dir) EntryFields(name Name, device uint64, fields Fields) (Stat, error) {
-	stat, mountRoot, err := d.statx(name, unix.AT_SYMLINK_NOFOLLOW, fields)
+	stat, raw, err := d.statx(name, unix.AT_SYMLINK_NOFOLLOW, fields)
 	deviceErr := err
 	if err != nil && !errors.Is(err, unix.ENOENT) {
 		// Another user's FUSE mount refuses root everything but its device.
-		stat, mountRoot, deviceErr = d.statx(name, unix.AT_SYMLINK_NOFOLLOW, DeviceOnly)
+		stat, raw, deviceErr = d.statx(name, unix.AT_SYMLINK_NOFOLLOW, DeviceOnly)
 	}
-	if deviceErr == nil && (stat.Device != device || mountRoot) {
+	// Another device number alone does not make a mount: a btrfs subvolume has one, and so has each file of an overlay.
+	// It is all that there is to go by before Linux 5.8.
+	isMount := raw.isMountRoot || !raw.tellsMountRoots && stat.Device != device
+	if deviceErr == nil && isMount {
 		return Stat{}, ErrMount
 	}
 	return stat, err
@@ -88,13 +94,16 @@ func (d Dir) Target(name Name, fields Fields) (Stat, error) {
 	return stat, err
 }
 
+// attributes is what statx says of an entry besides its Stat.
+type attributes struct{ isMountRoot, tellsMountRoots bool }
+
 // statx answers from the kernel's cache, so that a mount whose server is gone does not block it.
-func (d Dir) statx(name Name, flags int, fields Fields) (stat Stat, mountRoot bool, err error) {
+func (d Dir) statx(name Name, flags int, fields Fields) (stat Stat, _ attributes, err error) {
 	var raw unix.Statx_t
 	_, _, errno := unix.Syscall6(unix.SYS_STATX, uintptr(d), uintptr(unsafe.Pointer(&name[0])),
 		uintptr(flags|unix.AT_STATX_DONT_SYNC|unix.AT_NO_AUTOMOUNT), uintptr(fields), uintptr(unsafe.Pointer(&raw)), 0)
 	if errno != 0 {
-		return Stat{}, false, errno
+		return Stat{}, attributes{}, errno
 	}
 	stat = Stat{
 		Device: unix.Mkdev(raw.Dev_major, raw.Dev_minor), Inode: raw.Ino, Rdev: unix.Mkdev(raw.Rdev_major, raw.Rdev_minor),
@@ -106,5 +115,5 @@ func (d Dir) statx(name Name, flags int, fields Fields) (stat Stat, mountRoot bo
 	if fields&unix.STATX_CTIME != 0 {
 		stat.Changed = raw.Ctime.Sec*1e9 + int64(raw.Ctime.Nsec)
 	}
-	return stat, raw.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0, nil
+	return stat, attributes{raw.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0, raw.Attributes_mask&unix.STATX_ATTR_MOUNT_ROOT != 0}, nil
 }

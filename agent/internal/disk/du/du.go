@@ -2,7 +2,8 @@
 //
 // A walk turns the name into trees (trees.go), reads each tree once (scan.go), and keeps only the entries that lead
 // in some respect (ranking.go). It then watches for a moment what has changed lately (growth.go), and gives the paths
-// as containers see them (containers.go). A tree is open only while nothing wants it unmounted (guard.go).
+// as containers see them (containers.go). A tree is open only while nothing wants it unmounted (guard.go). Last come the
+// files that have been deleted and are still open (deleted.go).
 package du
 
 import (
@@ -16,6 +17,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/internal/source"
 	"github.com/plimsoll-io/plimsoll/internal/text"
 	"github.com/plimsoll-io/plimsoll/stats"
+	"github.com/plimsoll-io/plimsoll/stats/account"
 )
 
 const (
@@ -28,10 +30,14 @@ const (
 
 // Walker walks on request. Any goroutine may call its methods.
 type Walker struct {
-	host  stats.Host
-	node  atomic.Pointer[node]
-	slots chan struct{}
+	host      stats.Host
+	deletedOn DeletedOn
+	node      atomic.Pointer[node]
+	slots     chan struct{}
 }
+
+// DeletedOn lists the files of a filesystem that are deleted and still open.
+type DeletedOn func(stats.Device) ([]account.DeletedFile, error)
 
 // node is what the agent knew at one tick. It is immutable.
 type node struct {
@@ -42,7 +48,9 @@ type node struct {
 }
 
 // New returns a Walker that refuses to walk until its first Update.
-func New(host stats.Host) *Walker { return &Walker{host: host, slots: make(chan struct{}, maxWalks)} }
+func New(host stats.Host, deletedOn DeletedOn) *Walker {
+	return &Walker{host: host, deletedOn: deletedOn, slots: make(chan struct{}, maxWalks)}
+}
 
 // Update hands over a tick's results. It does no I/O.
 func (w *Walker) Update(facts source.Facts, report *api.Report, releasing []string) {

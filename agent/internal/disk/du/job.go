@@ -5,16 +5,20 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"os"
 	"path"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/internal/fspath"
 	"github.com/plimsoll-io/plimsoll/internal/linux/dirfd"
 	"github.com/plimsoll-io/plimsoll/internal/text"
+	"github.com/plimsoll-io/plimsoll/stats"
 )
 
 // job is one walk, of all the trees that a name stands for.
@@ -51,13 +55,16 @@ func (j *job) progress() api.Contents {
 func (j *job) run(ctx context.Context) api.Contents {
 	for _, t := range j.trees {
 		if t.followLinks {
-			t.path = fspath.Resolve(j.walker.host, j.walker.node.Load().Mounts, t.path)
+			t.path = j.resolve(t.path)
 		}
 		if t.err = j.scope.refusal(j.walker.node.Load(), t.path); t.err != nil {
 			continue
 		}
 		t.err = j.walker.withOpen(ctx, t, func(ctx context.Context, root dirfd.Dir) (err error) {
 			t.total, err = j.scanTree(ctx, t, root)
+			if space := (unix.Statfs_t{}); unix.Fstatfs(int(root), &space) == nil {
+				t.usedByDf = new(int64(space.Blocks-space.Bfree) * space.Frsize)
+			}
 			return err
 		})
 	}
@@ -67,22 +74,41 @@ func (j *job) run(ctx context.Context) api.Contents {
 	contents.Walking, contents.Claims = false, j.claims
 	for _, t := range j.trees {
 		t.findImageVolumes(j.walker.host, j.walker.node.Load().Mounts)
-		contents.Trees = append(contents.Trees, describeTree(t, growth))
+		contents.Trees = append(contents.Trees, j.describeTree(t, growth))
 	}
 	contents.Trees = append(contents.Trees, j.folderless...)
 	contents.Files = describeEntries(growth, j.leaders.recentFiles.entries, j.leaders.largestFiles.entries)
 	contents.Folders = describeEntries(growth, j.leaders.recentFolders.entries, j.leaders.largestFolders.entries, j.leaders.fullestFolders.entries)
+	contents.Deleted = j.deletedFiles()
 	contents.Gaps = j.gaps.list()
 	return contents
 }
 
-func describeTree(t *tree, growth growth) api.Tree {
+// resolve follows the links in a path that a person typed. That may be a name as the screens print it, with escapes.
+func (j *job) resolve(typed string) string {
+	host, mounts := j.walker.host, j.walker.node.Load().Mounts
+	for {
+		resolved, unescaped := fspath.Resolve(host, mounts, typed), text.Unclean(typed)
+		if unescaped == typed || mounts.KindOnPath(resolved) != stats.Local {
+			return resolved
+		}
+		if _, err := os.Lstat(host.Path(resolved)); err == nil {
+			return resolved
+		}
+		typed = unescaped
+	}
+}
+
+func (j *job) describeTree(t *tree, growth growth) api.Tree {
 	described := api.Tree{Name: text.Clean(t.name), HostPath: text.Clean(t.path), ContainerPath: text.Clean(t.containerPath(t.path))}
 	if t.err != nil {
 		described.Problem = text.Line(t.err.Error())
 		return described
 	}
 	described.UsedBytes, described.InodesUsed = &t.total.bytes, &t.total.inodes
+	if mount, _ := j.walker.node.Load().Mounts.Containing(t.path); mount.Point == t.path && mount.Root == "/" {
+		described.FilesystemUsedBytes = t.usedByDf
+	}
 	described.BytesPerSecond, _ = growth.of(entry{tree: t, path: t.path, isFolder: true, tally: t.total})
 	return described
 }

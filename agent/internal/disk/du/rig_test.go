@@ -17,6 +17,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kube"
 	"github.com/plimsoll-io/plimsoll/internal/harness/testenv"
 	"github.com/plimsoll-io/plimsoll/stats"
+	"github.com/plimsoll-io/plimsoll/stats/account"
 )
 
 // facts returns the real mount table, with no cluster.
@@ -28,7 +29,7 @@ func facts(t *testing.T) source.Facts {
 }
 
 func newWalker(node source.Facts, report api.Report) *Walker {
-	w := New(stats.Host{})
+	w := New(stats.Host{}, account.Options{}.FindDeleted)
 	w.Update(node, &report, nil)
 	return w
 }

@@ -11,7 +11,6 @@ import (
 	"sync"
 
 	"github.com/plimsoll-io/plimsoll/internal/linux/dirfd"
-	"github.com/plimsoll-io/plimsoll/internal/pace"
 	"github.com/plimsoll-io/plimsoll/internal/walk"
 )
 
@@ -237,12 +236,7 @@ func (s *scan) subfolder(parent dirfd.Dir, parentPath, name string, stat dirfd.S
 
 // deepFolder measures a folder with a walker that names nothing, and needs only a few descriptors at any depth.
 func (s *scan) deepFolder(dir dirfd.Dir, hostPath string, self dirfd.Stat) tally {
-	var total walk.Total
-	turn := pace.NewPool(1).NewTurn(s.ctx)
-	_, err := turn.Run(func() (err error) {
-		total, err = walk.Sum(dir, "", turn)
-		return err
-	})
+	total, err := walk.Sum(s.ctx, dir, nil)
 	s.skipped(err, hostPath)
 	s.job.gaps.add(cmp.Or(total.Inexact, fmt.Sprintf("what is over %d folders deep is counted, but not named or watched", maxDepth)), hostPath)
 	return tally{bytes: total.Bytes, inodes: total.Inodes, written: total.Bytes, changed: self.Changed}

@@ -19,8 +19,8 @@ type target struct {
 	trees []*tree
 	// folderless are a pod's parts that no walk can see, such as its deleted files.
 	folderless []api.Tree
-	// claims are those of a pod.
-	claims []string
+	// podUIDs and claims are those of a pod.
+	podUIDs, claims []string
 }
 
 // tree is one folder to walk.
@@ -32,9 +32,10 @@ type tree struct {
 	imageVolumesOf string
 	views          []view
 
-	// total and err are the outcome of the scan.
-	total tally
-	err   error
+	// total and err are the outcome of the scan, and usedByDf what the filesystem had in use at its end.
+	total    tally
+	err      error
+	usedByDf *int64
 }
 
 // lookUp finds what a name stands for. A pod and a claim of one name are both walked. It does no I/O.
@@ -62,6 +63,7 @@ func (n *node) lookUp(name string, scope Scope) (target, error) {
 
 func (n *node) addPod(to *target, pod api.Pod, scope Scope) {
 	spec := n.Cluster.Pods[types.UID(pod.UID)] // It is nil without the API server.
+	to.podUIDs = append(to.podUIDs, pod.UID)
 	emptyDirs := emptyDirViews(spec, path.Join(n.Kubelet.Root, "pods", pod.UID))
 	for _, part := range slices.Concat(pod.Parts, pod.MemoryVolumes) {
 		name := partName(part)

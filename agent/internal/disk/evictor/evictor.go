@@ -152,8 +152,14 @@ func (e *Evictor) Update(node source.Facts, report *api.Report) api.Eviction {
 	return e.report
 }
 
-// Watching reports whether a disk is near its line, or an act has yet to end. The plan then needs frequent ticks.
-func (e *Evictor) Watching() bool { return e.memory.NeedsPods() || len(e.report.Capped) > 0 }
+// Watching reports whether a disk is near its line, so that the plan needs fresh numbers of everything.
+func (e *Evictor) Watching() bool { return e.memory.NeedsPods() }
+
+// Busy reports whether the plan waits for something, or an act has yet to end. It then needs frequent ticks, though no disk moves.
+func (e *Evictor) Busy() bool {
+	isSettled := e.report.Decision == string(eviction.None) || e.report.Decision == string(eviction.Futile)
+	return e.memory.Awaits() || len(e.report.Capped) > 0 || e.Watching() && !isSettled
+}
 
 // act carries a plan out, as far as that needs no I/O on the loop.
 func (e *Evictor) act(node source.Facts, report *api.Report, record records.Record) {

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
-	"github.com/plimsoll-io/plimsoll/agent/internal/disk/ledger"
+	"github.com/plimsoll-io/plimsoll/agent/internal/disk/owners"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/cri"
 	"github.com/plimsoll-io/plimsoll/eviction"
@@ -215,7 +215,7 @@ func (c *collector) remove(ctx context.Context, r removal) error {
 	if err != nil {
 		return fmt.Errorf("read the node's pods: %w; %w", err, errNoAnswer)
 	}
-	needs := ledger.NeedsOf(slices.Collect(maps.Values(pods)), inventory.Items)
+	needs := owners.NeedsOf(slices.Collect(maps.Values(pods)), inventory.Items)
 	i := slices.IndexFunc(inventory.Items, func(item cri.Item) bool { return item.ID == r.owner.ID && needs.IsGarbage(item) })
 	if i < 0 || c.spares(r.owner, pods[types.UID(r.owner.UID)]) {
 		return errors.New("it has gone, or is needed by now")

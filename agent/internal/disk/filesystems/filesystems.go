@@ -28,25 +28,19 @@ type identity struct {
 	root, source string
 }
 
-type history struct{ bytes, inodes filling }
-
-// filling follows how fast the bytes or the inodes of one filesystem are used up.
-type filling struct {
-	rate  stats.Rate
-	trend stats.Trend
-}
+// history follows how fast the bytes and the inodes of one filesystem are used up.
+type history struct{ bytes, inodes stats.Series }
 
 // observe takes a sample of what is free, and returns the present and the sustained rate where they are known.
-func (f *filling) observe(fs api.Filesystem, free int64) (present, sustained *float64) {
-	f.rate.Observe(fs.Time, -free)
-	f.trend.Observe(fs.Time, -free)
+func observe(series *stats.Series, fs api.Filesystem, free int64) (present, sustained *float64) {
+	series.Observe(fs.Time, -free)
 	ifKnown := func(perSecond float64, known bool) *float64 {
 		if !known || !fs.HasFreshSample() {
 			return nil
 		}
 		return &perSecond
 	}
-	return ifKnown(f.rate.PerSecond()), ifKnown(f.trend.PerSecond())
+	return ifKnown(series.Rate()), ifKnown(series.Sustained())
 }
 
 // Describe returns the report's entry for each sample. It does no I/O.
@@ -58,6 +52,7 @@ func (d *Describer) Describe(samples []stats.Filesystem, layout kubelet.Layout, 
 		histories[id] = cmp.Or(d.histories[id], &history{})
 		fs := describe(sample, histories[id])
 		fs.Roles = roles(sample.Folders, layout)
+		fs.HoldsRuntimeState = slices.Contains(sample.Folders, layout.RuntimeState)
 		fs.LineBytes, fs.LineInodes = lines(fs)
 		fs.SecondsToLine = sooner(
 			secondsToLine(fs.AvailableBytes, fs.LineBytes, fs.BytesPerSecond),
@@ -84,11 +79,11 @@ func describe(sample stats.Filesystem, h *history) api.Filesystem {
 	space := sample.Space
 	if space.CapacityBytes > 0 {
 		fs.CapacityBytes, fs.AvailableBytes, fs.UsedBytes = &space.CapacityBytes, &space.AvailableBytes, &space.UsedBytes
-		fs.BytesPerSecond, fs.SustainedBytesPerSecond = h.bytes.observe(fs, space.AvailableBytes)
+		fs.BytesPerSecond, fs.SustainedBytesPerSecond = observe(&h.bytes, fs, space.AvailableBytes)
 	}
 	if space.Inodes > 0 {
 		fs.Inodes, fs.InodesFree = &space.Inodes, &space.InodesFree
-		fs.InodesPerSecond, fs.SustainedInodesPerSecond = h.inodes.observe(fs, space.InodesFree)
+		fs.InodesPerSecond, fs.SustainedInodesPerSecond = observe(&h.inodes, fs, space.InodesFree)
 	}
 	return fs
 }

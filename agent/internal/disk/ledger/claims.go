@@ -8,21 +8,19 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/plimsoll-io/plimsoll/agent/api"
-	"github.com/plimsoll-io/plimsoll/agent/internal/disk/census"
+	"github.com/plimsoll-io/plimsoll/agent/internal/disk/owners"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kube"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/lookup"
 	"github.com/plimsoll-io/plimsoll/agent/internal/store"
 	"github.com/plimsoll-io/plimsoll/internal/formats"
 	"github.com/plimsoll-io/plimsoll/internal/fspath"
-	"github.com/plimsoll-io/plimsoll/internal/text"
-	"github.com/plimsoll-io/plimsoll/stats"
 )
 
 const (
@@ -35,18 +33,10 @@ const (
 // provisionedName matches the name of a provisioned PersistentVolume, which provisioners put in its folder's.
 var provisionedName = regexp.MustCompile(`pvc-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 
-// localVolume is a PersistentVolume that is a folder on a node disk. It is saved, so its JSON must stay readable.
-type localVolume struct {
-	// Claim is "namespace/name". Released means that the claim has been deleted.
-	Claim    string `json:"claim"`
-	Released bool   `json:"released,omitempty"`
-	Path     string `json:"path"`
-}
-
 // fetchedVolume is the answer about a PersistentVolume. Its name is empty if there is none, and its Path if its spec has none.
 type fetchedVolume struct {
 	name string
-	localVolume
+	owners.LocalVolume
 }
 
 // claims finds the claims whose data is on a node disk. To list all PersistentVolumes from every node would cost too much, so it learns of one from a
@@ -55,21 +45,26 @@ type claims struct {
 	options Options
 	// lookups is keyed by a PersistentVolume's name, or by a claim's "namespace/name".
 	lookups *lookup.Cache[string, fetchedVolume]
-	// known is keyed by the PersistentVolume's name. version rises whenever it changes.
-	known     map[string]localVolume
-	version   int
+	// mustUpdate is true if a lookup has ended since the last update, or a folder has turned up that may be a volume's.
+	mustUpdate atomic.Bool
+	// known is keyed by the PersistentVolume's name.
+	known     map[string]owners.LocalVolume
 	updatedAt time.Time
 }
 
-func newClaims(options Options) *claims {
+// newClaims calls answered after each lookup.
+func newClaims(options Options, answered func()) *claims {
 	c := &claims{options: options}
-	c.lookups = lookup.New(lookup.Options[string, fetchedVolume]{Fetch: c.fetch, Timeout: 10 * time.Second, FirstRetry: claimsEvery, LongestRetry: recheckUnused})
+	c.lookups = lookup.New(lookup.Options[string, fetchedVolume]{
+		Fetch: c.fetch, Timeout: 10 * time.Second, FirstRetry: claimsEvery, LongestRetry: recheckUnused,
+		Fetched: func() { c.mustUpdate.Store(true); answered() },
+	})
 	return c
 }
 
 func (c *claims) restore() {
 	var err error
-	c.known, err = store.Load[map[string]localVolume](c.options.Store, formats.Claims)
+	c.known, err = store.Load[map[string]owners.LocalVolume](c.options.Store, formats.Claims)
 	if err != nil {
 		c.options.Log.Warn("Starting without the saved names of local volumes", "error", err)
 	}
@@ -97,9 +92,9 @@ func (c *claims) fetch(ctx context.Context, name string) (_ fetchedVolume, err e
 }
 
 // localVolumeOf returns what a PersistentVolume's spec says. The Path is empty unless it is a folder.
-func localVolumeOf(pv *corev1.PersistentVolume) localVolume {
+func localVolumeOf(pv *corev1.PersistentVolume) owners.LocalVolume {
 	summary := kube.NewVolume(pv)
-	found := localVolume{Released: summary.Released}
+	found := owners.LocalVolume{Released: summary.Released}
 	if summary.Claim.Name != "" {
 		found.Claim = summary.Claim.String()
 	}
@@ -120,31 +115,32 @@ func (c *claims) get(name string, maxAge time.Duration) (fetchedVolume, bool) {
 	return result.Value, !result.Time.IsZero()
 }
 
-// update looks for the claims again, if that is due. It returns version.
-func (c *claims) update(in *input, disks map[stats.Device]*disk) int {
+// update looks for the claims again if that is due, and reports whether they have changed. folders are those on the node's
+// disks that have no owner, and whose names may be a volume's.
+func (c *claims) update(in *input, folders []string) (changed bool) {
 	now := time.Now()
-	if now.Sub(c.updatedAt) < claimsEvery {
-		return c.version
+	if now.Sub(c.updatedAt) < claimsEvery && !c.mustUpdate.Swap(false) {
+		return false
 	}
 	c.updatedAt = now
-	found := map[string]localVolume{}
+	found := map[string]owners.LocalVolume{}
 	keep := func(v fetchedVolume) {
 		if _, have := found[v.name]; have || v.Path == "" {
 			return
 		}
 		v.Path = fspath.Resolve(c.options.Host, in.Mounts, v.Path)
-		if slices.ContainsFunc(fspath.Places(in.Mounts, v.Path), func(p fspath.Place) bool { return disks[p.Device] != nil }) {
-			found[v.name] = v.localVolume
+		if slices.ContainsFunc(fspath.Places(in.Mounts, v.Path), func(p fspath.Place) bool { return in.isNodeDisk(p.Device) }) {
+			found[v.name] = v.LocalVolume
 		}
 	}
-	c.findInUse(in, disks, keep)
-	unused := maps.Clone(c.known)
-	if unused == nil {
-		unused = map[string]localVolume{}
+	c.findInUse(in, keep)
+	unused := map[string]owners.LocalVolume{}
+	for _, dir := range folders {
+		if name := provisionedName.FindString(path.Base(dir)); name != "" {
+			unused[name] = owners.LocalVolume{Path: dir}
+		}
 	}
-	for _, d := range disks {
-		guessFromFolders(d, unused)
-	}
+	maps.Copy(unused, c.known)
 	for name, was := range unused {
 		if _, inUse := found[name]; inUse {
 			continue
@@ -157,31 +153,23 @@ func (c *claims) update(in *input, disks map[stats.Device]*disk) int {
 		}
 	}
 	_, _ = c.lookups.Prune(now) // A volume that cannot be fetched shows as a plain folder.
-	if !maps.Equal(found, c.known) {
-		c.known, c.version = found, c.version+1
-		if err := store.Save(c.options.Store, formats.Claims, found); err != nil {
-			c.options.Log.Warn("The names of local volumes were not saved", "error", err)
-		}
+	if maps.Equal(found, c.known) {
+		return false
 	}
-	return c.version
+	c.known = found
+	if err := store.Save(c.options.Store, formats.Claims, found); err != nil {
+		c.options.Log.Warn("The names of local volumes were not saved", "error", err)
+	}
+	return true
 }
 
 // findInUse finds the volumes of the pods that run. One of the type hostPath has no mount on the node.
-func (c *claims) findInUse(in *input, disks map[stats.Device]*disk, keep func(fetchedVolume)) {
+func (c *claims) findInUse(in *input, keep func(fetchedVolume)) {
 	mounted := map[string]bool{}
 	for _, v := range in.volumes {
 		claim := v.Namespace + "/" + v.Claim
-		mounted[claim] = true
-		// Of a volume's mounts, those that are not subPaths show the most.
-		var widest stats.Mount
-		for _, point := range v.Mountpoints {
-			if mount, _ := in.Mounts.Containing(point); mount.Point == point && (widest.Root == "" || len(mount.Root) < len(widest.Root)) {
-				widest = mount
-			}
-		}
-		if d := disks[widest.Device]; d != nil && d.index != nil && v.Claim != "" && v.PersistentVolume != "" {
-			dir, _ := d.index.ToHost(widest.Root)
-			keep(fetchedVolume{v.PersistentVolume, localVolume{Claim: claim, Path: dir}})
+		if mounted[claim] = true; v.Claim != "" && v.PersistentVolume != "" {
+			keep(fetchedVolume{v.PersistentVolume, owners.LocalVolume{Claim: claim, Path: in.folderOf(v)}})
 		}
 	}
 	for _, pod := range in.Cluster.Pods {
@@ -190,55 +178,6 @@ func (c *claims) findInUse(in *input, disks map[stats.Device]*disk, keep func(fe
 				v, _ := c.get(claim, lookup.Forever)
 				keep(v)
 			}
-		}
-	}
-}
-
-// guessFromFolders adds the volumes that folders on a disk are named after.
-func guessFromFolders(d *disk, guesses map[string]localVolume) {
-	var visit func(regions []*census.Region)
-	visit = func(regions []*census.Region) {
-		for _, region := range regions {
-			if h, held := d.index.ownerships[region.Path]; held && h.Kind != api.OwnerHostPath {
-				continue
-			}
-			name := provisionedName.FindString(path.Base(region.Path))
-			if name == "" {
-				visit(region.Children)
-			} else if dir, reachable := d.index.ToHost(region.Path); reachable && guesses[name].Path == "" {
-				guesses[name] = localVolume{Path: dir}
-			}
-		}
-	}
-	if d.index != nil {
-		visit(d.census.Result().Roots)
-	}
-}
-
-func (x indexer) addClaims(known map[string]localVolume) {
-	users := map[string][]string{}
-	for _, pod := range x.Cluster.Pods {
-		for _, name := range kube.Claims(pod) {
-			if claim := pod.Namespace + "/" + name; !kube.Finished(pod) {
-				users[claim] = append(users[claim], pod.Namespace+"/"+pod.Name)
-			}
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(known)) {
-		v := known[name]
-		o := &owner{Owner: api.Owner{Kind: api.OwnerClaim, Name: v.Claim, Path: v.Path, Detail: "PersistentVolume " + text.Clean(name)}}
-		if v.Released {
-			o.Detail += ", whose claim has been deleted"
-		} else {
-			o.Pods = slices.Compact(slices.Sorted(slices.Values(users[v.Claim])))
-		}
-		x.giveFolder(o)
-		x.giveHidden(o.Owner)
-	}
-	// These are known only from the evidence on a suspect, so they name nothing that is in plain sight.
-	for _, name := range slices.Sorted(maps.Keys(x.evidence.volumes)) {
-		if v := x.evidence.volumes[name]; v.Claim != "" {
-			x.giveHidden(api.Owner{Kind: api.OwnerClaim, Name: v.Claim, Path: path.Clean(v.Path)})
 		}
 	}
 }

@@ -9,8 +9,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	volumehelpers "k8s.io/component-helpers/storage/volume"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
+	"github.com/plimsoll-io/plimsoll/agent/internal/disk/owners"
 	"github.com/plimsoll-io/plimsoll/agent/internal/disk/unused"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kube"
 	"github.com/plimsoll-io/plimsoll/internal/beat"
@@ -27,41 +28,28 @@ const (
 	listTimeout = 30 * time.Second
 )
 
-// check is a request for evidence on some folders.
-type check struct {
-	folders []unused.Folder
-	// needsVolumes asks for the cluster's PersistentVolumes too.
-	needsVolumes bool
-}
-
-// evidence is the outcome of the latest check. It is immutable.
-type evidence struct {
-	verdicts map[unused.Folder]unused.Verdict
-	// volumes are the PersistentVolumes that may be folders on this node, by name, as of listedAt.
-	volumes    map[string]localVolume
-	volumesErr error
-	listedAt   time.Time
-}
-
 // investigator gathers the evidence on the ledgers' suspects, on a goroutine of its own. With no suspect it does nothing.
 type investigator struct {
 	options Options
 	checker unused.Checker
 	wake    beat.Alarm
-	wanted  atomic.Pointer[[]check]
-	latest  atomic.Pointer[evidence]
+	wanted  atomic.Pointer[[]owners.Check]
+	latest  atomic.Pointer[owners.Evidence]
 }
 
 func newInvestigator(options Options) *investigator {
 	i := &investigator{options: options, checker: unused.Checker{Host: options.Host}, wake: make(beat.Alarm, 1)}
-	i.wanted.Store(&[]check{})
-	i.latest.Store(&evidence{})
+	i.wanted.Store(&[]owners.Check{})
+	i.latest.Store(&owners.Evidence{})
 	return i
 }
 
 // want replaces the checks that are wanted.
-func (i *investigator) want(checks []check) {
-	if i.wanted.Store(&checks); len(checks) > 0 {
+func (i *investigator) want(checks []owners.Check) {
+	same := func(a, b owners.Check) bool {
+		return a.NeedsVolumes == b.NeedsVolumes && slices.Equal(a.Folders, b.Folders)
+	}
+	if before := i.wanted.Swap(&checks); !slices.EqualFunc(*before, checks, same) {
 		i.wake.Ring()
 	}
 }
@@ -70,63 +58,69 @@ func (i *investigator) want(checks []check) {
 func (i *investigator) run(ctx context.Context, latest func() *input, changed func()) {
 	var endedAt time.Time
 	var cost time.Duration
-	for pause := latestRecheck; i.wake.Sleep(ctx, pause); {
+	for next := (time.Time{}); i.wake.SleepUntil(ctx, next); {
 		// An old list may have a volume that has gone since, and would for ever keep its folder from being a suspect.
-		if listedAt := i.latest.Load().listedAt; !listedAt.IsZero() && time.Since(listedAt) > relistAfter {
-			i.latest.Store(&evidence{})
+		if listedAt := i.latest.Load().ListedAt; !listedAt.IsZero() && time.Since(listedAt) > relistAfter {
+			i.latest.Store(&owners.Evidence{})
 		}
 		checks, last := *i.wanted.Load(), i.latest.Load()
-		rest := min(max(pace.Interval(cost, recheckCPU), soonestRecheck), latestRecheck)
-		if slices.ContainsFunc(checks, last.awaitsVerdict) {
-			rest = min(max(pace.Interval(cost, newSuspectCPU), soonestForNew), latestForNew)
-		}
-		if pause = time.Until(endedAt.Add(rest)); len(checks) == 0 {
-			pause = relistAfter
-		}
-		if pause > 0 {
+		if len(checks) == 0 {
+			next = time.Now().Add(relistAfter)
 			continue
 		}
-		started := time.Now()
-		i.latest.Store(i.gather(ctx, checks, last, latest().Cluster.Node))
-		endedAt, cost, pause = time.Now(), time.Since(started), soonestForNew
-		changed()
+		if !time.Now().Before(endedAt.Add(restBetween(checks, last, cost))) {
+			started := time.Now()
+			i.latest.Store(i.gather(ctx, checks, last, latest().Cluster.Node))
+			endedAt, cost = time.Now(), time.Since(started)
+			changed()
+		}
+		// The rest grows shorter when a folder that was changing has had its time of quiet, so it is worked out again and again.
+		next = time.Now().Add(soonestForNew)
 	}
 }
 
+// restBetween returns how long to wait after a check that took cost.
+func restBetween(checks []owners.Check, last *owners.Evidence, cost time.Duration) time.Duration {
+	if slices.ContainsFunc(checks, func(c owners.Check) bool { return awaitsVerdict(last, c) }) {
+		return min(max(pace.Interval(cost, newSuspectCPU), soonestForNew), latestForNew)
+	}
+	return min(max(pace.Interval(cost, recheckCPU), soonestRecheck), latestRecheck)
+}
+
 // awaitsVerdict reports whether a folder has not been checked, or lacked only a time of quiet that has passed by now.
-func (e *evidence) awaitsVerdict(c check) bool {
-	return slices.ContainsFunc(c.folders, func(folder unused.Folder) bool {
-		v, checked := e.verdicts[folder]
+func awaitsVerdict(e *owners.Evidence, c owners.Check) bool {
+	return slices.ContainsFunc(c.Folders, func(folder unused.Folder) bool {
+		v, checked := e.Verdicts[folder]
 		return !checked || v.Use == "" && v.IsChanging() && time.Since(v.LastChange) >= unused.QuietFor
 	})
 }
 
-func (i *investigator) gather(ctx context.Context, checks []check, last *evidence, node *corev1.Node) *evidence {
+func (i *investigator) gather(ctx context.Context, checks []owners.Check, last *owners.Evidence, node *corev1.Node) *owners.Evidence {
 	next, relist := *last, false
 	var folders []unused.Folder
 	for _, c := range checks {
-		folders = append(folders, c.folders...)
-		_, wasChecked := last.verdicts[c.folders[0]]
-		relist = relist || c.needsVolumes && (!wasChecked || last.listedAt.IsZero())
+		folders = append(folders, c.Folders...)
+		_, wasChecked := last.Verdicts[c.Folders[0]]
+		relist = relist || c.NeedsVolumes && (!wasChecked || last.ListedAt.IsZero())
 	}
 	if relist {
 		volumes, err := i.listVolumes(ctx, node)
-		if next.volumesErr, next.listedAt = err, (time.Time{}); err == nil {
-			next.volumes, next.listedAt = volumes, time.Now()
+		if next.VolumesErr, next.ListedAt = err, (time.Time{}); err == nil {
+			next.Volumes, next.ListedAt = volumes, time.Now()
 		}
 	}
-	next.verdicts = i.checker.Check(ctx, folders)
+	next.Verdicts = i.checker.Check(ctx, folders)
 	return &next
 }
 
 // listVolumes returns the PersistentVolumes that name a folder, and whose node affinity does not rule this node out.
-func (i *investigator) listVolumes(ctx context.Context, node *corev1.Node) (map[string]localVolume, error) {
+func (i *investigator) listVolumes(ctx context.Context, node *corev1.Node) (map[string]owners.LocalVolume, error) {
 	if node == nil {
 		return nil, kube.ErrNoCluster
 	}
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
-	volumes := map[string]localVolume{}
+	volumes := map[string]owners.LocalVolume{}
 	// It goes by pages, since a large cluster's whole list would not fit into the agent's memory.
 	for options := (metav1.ListOptions{Limit: 500}); ; {
 		list, err := i.options.Client.PersistentVolumes.List(ctx, options)
@@ -134,7 +128,7 @@ func (i *investigator) listVolumes(ctx context.Context, node *corev1.Node) (map[
 			return nil, fmt.Errorf("the PersistentVolumes cannot be listed: %w", err)
 		}
 		for _, pv := range list.Items {
-			if v := localVolumeOf(&pv); v.Path != "" && volumehelpers.CheckNodeAffinity(&pv, node.Labels) == nil {
+			if v := localVolumeOf(&pv); v.Path != "" && mayBeOn(&pv, node) {
 				volumes[pv.Name] = v
 			}
 		}
@@ -142,4 +136,13 @@ func (i *investigator) listVolumes(ctx context.Context, node *corev1.Node) (map[
 			return volumes, nil
 		}
 	}
+}
+
+// mayBeOn reports whether a volume's affinity allows a node, or cannot be understood.
+func mayBeOn(pv *corev1.PersistentVolume, node *corev1.Node) bool {
+	if pv.Spec.NodeAffinity == nil || pv.Spec.NodeAffinity.Required == nil {
+		return true
+	}
+	matches, err := nodeaffinity.NewLazyErrorNodeSelector(pv.Spec.NodeAffinity.Required).Match(node)
+	return matches || err != nil
 }

@@ -1,243 +1,143 @@
-// Package ledger splits all that is used on each node disk among its owners.
+// Package ledger runs the accounting of the node's disks. It gathers the facts, and joins the parts that do the work:
 //
-// Package podusage measures the pods' trees, and package census all the rest. This package says whose each path is
-// (index.go, with store.go, claims.go, hidden.go and orphans.go), and adds the sizes up (sum.go). It advises a
-// deletion only with evidence that nothing uses the data (advice.go, evidence.go).
+//	pods' folders, the runtime's inventory, claims ─► owners.Map ─► plans ─► package account ─► snapshots
+//	                                                      │                                        │
+//	                                                      └───────────► owners.Split ◄─────────────┘
+//	                                                                         └─► the report's pods, disks and usage
+//
+// The facts are gathered on one goroutine (gather.go), with the help of one for the runtime (runtime.go), one for the API server
+// (claims.go) and one for the evidence on suspects (evidence.go). They all sleep until the loop has news or a reader.
+// The last step is pure, and runs in the loop's tick.
 package ledger
 
 import (
 	"context"
 	"fmt"
 	"log/slog"
-	"slices"
 	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
-	"github.com/plimsoll-io/plimsoll/agent/internal/disk/census"
-	"github.com/plimsoll-io/plimsoll/agent/internal/disk/podusage"
+	"github.com/plimsoll-io/plimsoll/agent/internal/disk/owners"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source"
+	"github.com/plimsoll-io/plimsoll/agent/internal/source/kubelet"
 	"github.com/plimsoll-io/plimsoll/agent/internal/store"
 	"github.com/plimsoll-io/plimsoll/internal/apiclient"
-	"github.com/plimsoll-io/plimsoll/internal/beat"
 	"github.com/plimsoll-io/plimsoll/internal/text"
 	"github.com/plimsoll-io/plimsoll/stats"
-	"github.com/plimsoll-io/plimsoll/stats/usage"
-)
-
-const (
-	// The ledgers are added up every sumEvery while they are not whole or do not add up. Otherwise that is done when CatchUp asks, and every restFor.
-	sumEvery, restFor = 500 * time.Millisecond, 30 * time.Second
-	// censusWait is how long a sum waits for the census to take in the latest changes.
-	censusWait = 50 * time.Millisecond
-	// The indexes are made again when a source changes, and in any case after indexFor.
-	indexFor = 5 * time.Second
+	"github.com/plimsoll-io/plimsoll/stats/account"
 )
 
 // Options configures a Ledger.
 type Options struct {
-	Host stats.Host
-	Log  *slog.Logger
+	Host    stats.Host
+	Log     *slog.Logger
+	Cgroups *kubelet.Cgroups
 	// Client is nil when there is no cluster.
 	Client *apiclient.Client
 	Store  *store.Store
+	// Walk measures the pods with cAdvisor's walker instead of following changes.
+	Walk bool
 	// HostWalk is false to read only the runtime's folders, and leave the host's other files unaccounted.
 	HostWalk bool
 }
 
-// Ledger keeps the report's disks up to date.
+// Ledger keeps the report's pods and disks up to date.
 type Ledger struct {
 	options      Options
-	input        atomic.Pointer[input]
-	shown        atomic.Pointer[[]api.Disk]
-	runtime      runtimeWatcher
-	investigator *investigator
-	wake         beat.Alarm
-	// summed is at the start of the last sum.
-	summed beat.Mark
-	// censuses has a *census.Census for each stats.Device.
-	censuses sync.Map
+	accounts     *account.Accounts
+	stopAccounts context.CancelFunc
+	gatherer     *gatherer
 
-	// Only Run's goroutine uses the rest.
-	disks     map[stats.Device]*disk
-	claims    *claims
-	suspects  suspects
-	indexed   sources
-	indexedAt time.Time
-	orphans   map[string]bool
-}
-
-// input is what the loop hands over.
-type input struct {
-	source.Facts
-	volumes []api.Volume
-}
-
-// disk is the state of one node filesystem.
-type disk struct {
-	census  *census.Census
-	stop    context.CancelFunc
-	index   *index
-	rates   map[ownerKey]*rates
-	ratedAt time.Time
-	drift   drift
+	// Only the goroutine that calls Update uses these. walkReason is the last one that was logged.
+	trends     owners.Trends
+	walkReason string
 }
 
 // New returns a Ledger that does nothing until Run is called.
-func New(options Options) *Ledger {
-	l := &Ledger{options: options, wake: make(beat.Alarm, 1), disks: map[stats.Device]*disk{}, claims: newClaims(options)}
-	l.investigator = newInvestigator(options)
-	l.shown.Store(&[]api.Disk{})
-	return l
+func New(options Options) *Ledger { return newLedger(options, options.Cgroups.PodOf) }
+
+func newLedger(options Options, podOf func(pid int) (string, bool)) *Ledger {
+	ctx, stop := context.WithCancel(context.Background())
+	accounts := account.Start(ctx, account.Options{Host: options.Host, Walk: options.Walk, Owner: podOf})
+	return &Ledger{options: options, accounts: accounts, stopAccounts: stop, gatherer: newGatherer(options, accounts)}
 }
 
-// Changed is usage.Options.Changed.
-func (l *Ledger) Changed(device stats.Device, folder string, names []string) {
-	if c, found := l.censuses.Load(device); found {
-		c.(*census.Census).Changed(folder, names)
-	}
-}
-
-// Update returns the latest ledgers. It does no I/O.
-func (l *Ledger) Update(node source.Facts, volumes []api.Volume) []api.Disk {
-	l.input.Store(&input{node, volumes})
-	return *l.shown.Load()
-}
-
-// Run keeps the ledgers until ctx ends. It takes the pods' sizes from pods, and tells it what they share with others.
-func (l *Ledger) Run(ctx context.Context, pods *podusage.Tracker) {
+// Run gathers and measures until ctx ends.
+func (l *Ledger) Run(ctx context.Context) {
+	defer l.stopAccounts()
+	g := l.gatherer
 	var running sync.WaitGroup
 	defer running.Wait()
-	running.Go(func() { l.runtime.run(ctx, l.options, l.input.Load) })
-	running.Go(func() { l.claims.lookups.Run(ctx) })
-	running.Go(func() { l.investigator.run(ctx, l.input.Load, l.wake.Ring) })
-	l.claims.restore()
-	for l.wake.Sleep(ctx, l.pause()) {
-		started, in := time.Now(), l.input.Load()
-		trees, snapshot := pods.Trees()
-		// Waiting for the runtime's first answer spares the census from reading its folders twice.
-		if in == nil || snapshot == nil || in.Kubelet.Runtime != nil && l.runtime.latest().triedAt.IsZero() {
-			l.summed.Set(started)
-			continue
-		}
-		devices := nodeDevices(in, snapshot)
-		l.dropDisksBut(devices)
-		for _, device := range devices {
-			if l.disks[device] == nil {
-				running.Go(l.addDisk(ctx, device, pods))
-			}
-		}
-		pods.Correct(l.sumAll(ctx, in, trees, snapshot))
-		l.summed.Set(started)
-	}
+	running.Go(func() { g.runtime.run(ctx, g.input.Load, g.wake.Ring) })
+	running.Go(func() { g.finder.Run(ctx) })
+	running.Go(func() { g.claims.lookups.Run(ctx) })
+	running.Go(func() { g.investigator.run(ctx, g.input.Load, g.wake.Ring) })
+	g.run(ctx)
 }
 
-func (l *Ledger) pause() time.Duration {
-	if shown := *l.shown.Load(); len(shown) == 0 || slices.ContainsFunc(shown, func(d api.Disk) bool { return d.Measuring }) {
-		return sumEvery
-	}
-	for _, d := range l.disks {
-		if !d.drift.offSince.IsZero() {
-			return sumEvery
-		}
-	}
-	if l.suspects.waiting {
-		return indexFor
-	}
-	return restFor
+// CatchUp has the changes up to now applied, and waits for that until ctx ends. With askRuntime, the runtime is asked whether
+// its images are still the same. Otherwise that is done only now and then.
+func (l *Ledger) CatchUp(ctx context.Context, askRuntime bool) {
+	g := l.gatherer
+	awaitGatherer, awaitRuntime := g.ask(), g.runtime.ask(askRuntime)
+	l.accounts.CatchUp(ctx)
+	awaitGatherer(ctx)
+	awaitRuntime(ctx)
 }
 
-// CatchUp has the ledgers added up again unless that was done a moment ago, and waits for it until ctx ends.
-func (l *Ledger) CatchUp(ctx context.Context) {
-	if since := time.Now().Add(-sumEvery); !l.summed.Reached(since) {
-		l.wake.Ring()
-		l.summed.Wait(ctx, since)
+// Measured is the latest numbers, and the facts that say whose they are.
+type Measured struct {
+	gathered  *gathered
+	runtime   runtimeState
+	snapshots []*account.Snapshot
+}
+
+// Latest returns what Update needs. The loop takes it before it sets the tick's time, so that no number is from the future.
+func (l *Ledger) Latest() Measured {
+	return Measured{l.gatherer.result.Load(), l.gatherer.runtime.latest(), l.accounts.Snapshots()}
+}
+
+// Update hands the tick's facts to the gatherer, and returns the three views of the disks. It does no I/O.
+func (l *Ledger) Update(node source.Facts, volumes []api.Volume, latest Measured) ([]api.Pod, []api.Disk, api.Usage) {
+	g, gathered := l.gatherer, latest.gathered
+	g.handOver(&input{Facts: node, volumes: volumes})
+	if gathered == nil {
+		return []api.Pod{}, []api.Disk{}, api.Usage{}
 	}
-}
+	defer l.trends.ForgetUnused()
+	split := gathered.owners.Split(latest.snapshots)
+	pods := split.Pods(owners.PodInput{Filesystems: node.Filesystems, Memory: gathered.memory, SearchedAt: gathered.at}, &l.trends)
+	usage := split.Usage(pods, &l.trends)
+	l.describeMethod(&usage)
 
-// nodeFilesystem returns the report's entry for a device, if it is one of the node's own.
-func nodeFilesystem(in *input, device stats.Device) (api.Filesystem, bool) {
-	fs, _ := (&api.Report{Filesystems: in.Filesystems}).FilesystemOn(device.String())
-	return fs, len(fs.Roles) > 0 && fs.CapacityBytes != nil
-}
-
-// nodeDevices returns the node's own disks among those on which pods are measured.
-func nodeDevices(in *input, snapshot *usage.Snapshot) (devices []stats.Device) {
-	for _, fs := range snapshot.Filesystems {
-		if _, isNodes := nodeFilesystem(in, fs.Device); isNodes {
-			devices = append(devices, fs.Device)
-		}
+	// The images have the time of the list that the Map was made from, unless that list has been confirmed since.
+	inventoryAt := gathered.runtime.confirmedAt
+	if latest.runtime.inventory == gathered.runtime.inventory {
+		inventoryAt = latest.runtime.confirmedAt
 	}
-	return devices
-}
-
-// addDisk starts a ledger of a device. The caller must call run, which makes its census.
-func (l *Ledger) addDisk(ctx context.Context, device stats.Device, pods *podusage.Tracker) (run func()) {
-	ctx, stop := context.WithCancel(ctx)
-	d := &disk{stop: stop, census: census.New(l.options.Host, func(file string) { pods.Poll(device, file) })}
-	l.disks[device], l.indexedAt = d, time.Time{}
-	l.censuses.Store(device, d.census)
-	return func() { d.census.Run(ctx) }
-}
-
-func (l *Ledger) dropDisksBut(kept []stats.Device) {
-	for device, d := range l.disks {
-		if !slices.Contains(kept, device) {
-			d.stop()
-			delete(l.disks, device)
-			l.censuses.Delete(device)
-		}
+	disks, checks := split.Ledgers(node.Filesystems, inventoryAt, &l.trends)
+	for i := range disks {
+		disks[i].Gaps = append(disks[i].Gaps, l.gaps(gathered.runtime, node)...)
+		// Until the runtime has answered, its images would pass for the host's folders.
+		disks[i].Measuring = disks[i].Measuring || node.Kubelet.Runtime != nil && gathered.runtime.triedAt.IsZero()
 	}
+	g.investigator.want(checks)
+	g.askAbout(split.VolumeFolders())
+	return pods, disks, usage
 }
 
-// sumAll publishes the ledger of each disk.
-func (l *Ledger) sumAll(ctx context.Context, in *input, trees []podusage.Tree, snapshot *usage.Snapshot) podusage.Corrections {
-	runtime := l.runtime.latest()
-	l.refreshIndexes(in, trees, runtime)
-	l.catchUpCensuses(ctx, snapshot)
-	shown, corrections := []api.Disk{}, podusage.Corrections{Shared: map[string]podusage.Shared{}, Orphans: l.orphans}
-	var checks []check
-	for _, fs := range snapshot.Filesystems {
-		d := l.disks[fs.Device]
-		if d == nil || fs.Used.Time.IsZero() {
-			continue
-		}
-		counted := d.census.Result()
-		s := newSum(d.index, counted, runtime.confirmedAt)
-		s.addAll(fs, snapshot, corrections.Shared)
-		out := s.ledger(fs)
-		out.Gaps = l.gaps(counted, runtime, in)
-		d.addRates(&out)
-		if l.options.HostWalk && d.drift.callsForRecount(out, counted) {
-			d.census.Recount()
-		}
-		shown, checks = append(shown, out), append(checks, s.checks...)
+func (l *Ledger) describeMethod(usage *api.Usage) {
+	if l.options.Walk {
+		usage.Method = api.MethodWalk
 	}
-	l.investigator.want(checks)
-	l.shown.Store(&shown)
-	return corrections
+	if usage.Reason != l.walkReason && usage.Reason != "" {
+		l.options.Log.Info("Measuring pods by walks", "reason", usage.Reason)
+	}
+	l.walkReason = usage.Reason
 }
 
-// catchUpCensuses tells each census how far its disk's changes are known, and gives them a moment to take that in.
-func (l *Ledger) catchUpCensuses(ctx context.Context, snapshot *usage.Snapshot) {
-	var told []*census.Census
-	for _, fs := range snapshot.Filesystems {
-		if d := l.disks[fs.Device]; d != nil && !fs.Used.Time.IsZero() {
-			d.census.Update(d.index.plan, d.index.progress(fs, snapshot))
-			told = append(told, d.census)
-		}
-	}
-	ctx, cancel := context.WithTimeout(ctx, censusWait)
-	defer cancel()
-	for _, c := range told {
-		c.Await(ctx)
-	}
-}
-
-// gaps says what a disk's ledger lacks.
-func (l *Ledger) gaps(counted *census.Result, runtime runtimeState, in *input) []string {
-	var gaps []string
+// gaps says what every disk's ledger lacks.
+func (l *Ledger) gaps(runtime runtimeState, node source.Facts) (gaps []string) {
 	add := func(lacks bool, sentence string, cause error) {
 		if lacks && cause != nil {
 			sentence = fmt.Sprint(sentence, ": ", cause)
@@ -247,12 +147,26 @@ func (l *Ledger) gaps(counted *census.Result, runtime runtimeState, in *input) [
 		}
 	}
 	add(!l.options.HostWalk, "the host's folders are not walked, because of --host-walk=false", nil)
-	add(counted.Err != nil, "the host's folders cannot be read", counted.Err)
 	add(runtime.inventory == nil, "images and containers are not known without the runtime", runtime.err)
 	add(runtime.inventory != nil && runtime.err != nil, "images and containers are as last listed, and nothing is called an orphan", runtime.err)
-	add(!in.Cluster.Current(), "without the API server nothing is called an orphan, and claims and hostPaths are as last known", nil)
+	add(!node.Cluster.Current(), "without the API server nothing is called an orphan, and claims and hostPaths are as last known", nil)
 	if runtime.inventory != nil {
 		add(runtime.inventory.Gap != "", runtime.inventory.Gap, nil)
 	}
 	return gaps
+}
+
+// Remeasure has a pod measured again, ahead of other work. That is done when the pod's Time is later
+// than the call. It never blocks, and any goroutine may call it.
+func (l *Ledger) Remeasure(uid string) {
+	if gathered := l.gatherer.result.Load(); gathered != nil {
+		for _, place := range gathered.owners.PartsOf(uid) {
+			l.accounts.Refresh(place.Device, place.Path)
+		}
+	}
+}
+
+// DeletedOn lists the files of any filesystem that are deleted and still open. Any goroutine may call it.
+func (l *Ledger) DeletedOn(device stats.Device) ([]account.DeletedFile, error) {
+	return l.accounts.DeletedOn(device)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/plimsoll-io/plimsoll/agent/internal/disk/owners"
 	"github.com/plimsoll-io/plimsoll/agent/internal/store"
 	"github.com/plimsoll-io/plimsoll/internal/formats"
 	"github.com/plimsoll-io/plimsoll/internal/harness/testenv"
@@ -27,7 +28,7 @@ func TestReleasedClaimsOpenWhole(t *testing.T) {
 		testenv.Must(t, os.WriteFile(filepath.Join(runDir, "claims.json"), stored, 0o600))
 		saved, err := store.Open(runDir)
 		testenv.Must(t, err)
-		known, err := store.Load[map[string]localVolume](saved, formats.Claims)
+		known, err := store.Load[map[string]owners.LocalVolume](saved, formats.Claims)
 		testenv.Must(t, err)
 
 		var version1 struct {
@@ -37,9 +38,9 @@ func TestReleasedClaimsOpenWhole(t *testing.T) {
 			}
 		}
 		testenv.Must(t, json.Unmarshal(stored, &version1))
-		want := map[string]localVolume{}
+		want := map[string]owners.LocalVolume{}
 		for name, v := range version1.Data {
-			want[name] = localVolume{Claim: v.Claim, Path: v.Path, Released: v.Released}
+			want[name] = owners.LocalVolume{Claim: v.Claim, Path: v.Path, Released: v.Released}
 		}
 		if diff := cmp.Diff(want, known); diff != "" || len(want) == 0 {
 			t.Errorf("broken promise: %s has %d claims, and reads with these changes:\n%s", file, len(want), diff)

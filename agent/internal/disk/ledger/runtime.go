@@ -14,14 +14,14 @@ import (
 )
 
 const (
-	// The runtime is checked each second, which is cheap. It is listed again after a change, within listCPU of its time,
-	// and in any case after listFor.
-	checkEvery, listFor = time.Second, 5 * time.Minute
-	listCPU             = 0.05
+	// The runtime is asked at most every askGapWhileRead, and with no reader every askGapAtRest. That is cheap. It is listed again
+	// after a change, within listCPU of its time, and in any case after listFor.
+	askGapWhileRead, askGapAtRest = time.Second, 30 * time.Second
+	listCPU, listFor              = 0.05, 5 * time.Minute
 	// runtimeTimeout bounds one listing.
 	runtimeTimeout = 30 * time.Second
-	// currentFor is how long after it was last confirmed an inventory counts as current.
-	currentFor = 5 * time.Second
+	// silentAfter is how long a question may wait for its answer before the inventory no longer counts as current.
+	silentAfter = 5 * time.Second
 )
 
 // runtimeState is the latest that is known of what the runtime stores.
@@ -32,13 +32,14 @@ type runtimeState struct {
 	err                  error
 }
 
-func (s runtimeState) current() bool {
-	return s.inventory != nil && s.err == nil && time.Since(s.confirmedAt) < currentFor
-}
-
-// runtimeWatcher follows the runtime's inventory.
+// runtimeWatcher follows the runtime's inventory. It asks only when it is asked.
 type runtimeWatcher struct {
-	state atomic.Pointer[runtimeState]
+	options Options
+	state   atomic.Pointer[runtimeState]
+	wake    beat.Alarm
+	// askedAt is nil unless a question is open. checked is at the start of the last check that has ended.
+	askedAt atomic.Pointer[time.Time]
+	checked beat.Mark
 
 	// Only run's goroutine uses the rest. The first three are from the start of the last listing that worked.
 	listedAt time.Time
@@ -47,54 +48,79 @@ type runtimeWatcher struct {
 	budget   pace.Budget
 }
 
-func (w *runtimeWatcher) latest() runtimeState {
-	if state := w.state.Load(); state != nil {
-		return *state
-	}
-	return runtimeState{}
+func newRuntimeWatcher(options Options) *runtimeWatcher {
+	w := &runtimeWatcher{options: options, wake: make(beat.Alarm, 1), budget: pace.Budget{CPU: listCPU}}
+	w.state.Store(&runtimeState{})
+	return w
 }
 
-func (w *runtimeWatcher) run(ctx context.Context, options Options, latest func() *input) {
-	// It starts quickly, since no ledger is made until the runtime has been tried.
-	for pause := sumEvery / 5; beat.Sleep(ctx, beat.Next(pause)); {
-		in := latest()
-		if in == nil || in.Kubelet.Runtime == nil {
-			pause = min(2*pause, checkEvery)
-			continue
+func (w *runtimeWatcher) latest() runtimeState { return *w.state.Load() }
+
+func (w *runtimeWatcher) isSilent() bool {
+	asked := w.askedAt.Load()
+	return asked != nil && time.Since(*asked) >= silentAfter
+}
+
+// ask starts a check if one is due, and returns the function that waits for it.
+func (w *runtimeWatcher) ask(isNeeded bool) (await func(context.Context)) {
+	now, gap := time.Now(), askGapAtRest
+	if isNeeded {
+		gap = askGapWhileRead
+	}
+	if w.checked.Reached(now.Add(-gap)) && !w.latest().triedAt.IsZero() || !w.askedAt.CompareAndSwap(nil, &now) {
+		return func(context.Context) {}
+	}
+	w.wake.Ring()
+	return func(ctx context.Context) { w.checked.Wait(ctx, now) }
+}
+
+// run checks until ctx ends, and calls changed after each check that has news.
+func (w *runtimeWatcher) run(ctx context.Context, latest func() *input, changed func()) {
+	for next := (time.Time{}); w.wake.SleepUntil(ctx, next); {
+		started, in, before := time.Now(), latest(), w.latest()
+		if next = (time.Time{}); in != nil && in.Kubelet.Runtime != nil {
+			state, isDone := w.check(ctx, in, before)
+			if !isDone {
+				next = w.budget.NextAllowed()
+				continue
+			}
+			if state.err != nil && before.err == nil && ctx.Err() == nil {
+				w.options.Log.Warn("Cannot list what the runtime stores", "error", state.err)
+			}
+			wasSilent := w.isSilent()
+			w.state.Store(&state)
+			if w.askedAt.Store(nil); wasSilent || state.inventory != before.inventory || (state.err == nil) != (before.err == nil) {
+				changed()
+			}
 		}
-		pause = checkEvery
-		before := w.latest()
-		next := w.check(ctx, options.Host, in, before)
-		if next.err != nil && before.err == nil && ctx.Err() == nil {
-			options.Log.Warn("Cannot list what the runtime stores", "error", next.err)
-		}
-		w.state.Store(&next)
+		w.askedAt.Store(nil)
+		w.checked.Set(started)
 	}
 }
 
-// check confirms the last inventory, or lists a new one. A container that starts or exits changes the mount table.
-func (w *runtimeWatcher) check(ctx context.Context, host stats.Host, in *input, state runtimeState) runtimeState {
+// check confirms the last inventory, or lists a new one. It reports false if a listing has to wait for its budget.
+func (w *runtimeWatcher) check(ctx context.Context, in *input, state runtimeState) (_ runtimeState, isDone bool) {
 	ctx, cancel := context.WithTimeout(ctx, runtimeTimeout)
 	defer cancel()
-	now, indexes := time.Now(), describeIndexes(host, state.inventory)
+	now, indexes := time.Now(), describeIndexes(w.options.Host, state.inventory)
 	state.triedAt = now
+	// A container that starts or exits changes the mount table.
 	if state.err == nil && in.Mounts == w.mounts && indexes == w.indexes && now.Sub(w.listedAt) < listFor {
 		if _, state.err = in.Kubelet.Runtime.Name(ctx); state.err == nil {
 			state.confirmedAt = now
 		}
-		return state
+		return state, true
 	}
-	if !w.budget.Allows(now, currentFor) {
-		return state
+	if !w.budget.Allows(now) {
+		return state, false
 	}
-	inventory, err := in.Kubelet.Runtime.Inventory(ctx, host, in.Kubelet.Images)
-	state.err = err
-	if err == nil {
-		w.budget.Spend(now, min(time.Since(now), time.Second), listCPU)
+	inventory, err := in.Kubelet.Runtime.Inventory(ctx, w.options.Host, in.Kubelet.Images)
+	if state.err = err; err == nil {
+		w.budget.Spend(now, min(time.Since(now), time.Second))
 		state.inventory, state.confirmedAt = inventory, now
 		w.listedAt, w.mounts, w.indexes = now, in.Mounts, indexes
 	}
-	return state
+	return state, true
 }
 
 // describeIndexes returns a text that changes whenever the runtime writes one of its indexes.

@@ -44,7 +44,7 @@ type Watch struct {
 
 // watched is one pod with limits.
 type watched struct {
-	trends map[string]*stats.Trend // by limit.of
+	trends map[string]*stats.Series // by limit.of
 	// nearAt is when each limit was last near.
 	nearAt map[string]time.Time
 	// warned and urged are when the first and the second Event were posted.
@@ -69,7 +69,7 @@ func (w *Watch) Update(node source.Facts, pods []api.Pod) []api.NearLimit {
 		}
 		p := before[pod.UID]
 		if p == nil {
-			p = &watched{trends: map[string]*stats.Trend{}, nearAt: map[string]time.Time{}}
+			p = &watched{trends: map[string]*stats.Series{}, nearAt: map[string]time.Time{}}
 		}
 		w.pods[pod.UID] = p
 		if first, isNear := p.nearest(limits, node.Now); isNear {
@@ -86,10 +86,10 @@ func (w *Watch) Update(node source.Facts, pods []api.Pod) []api.NearLimit {
 func (p *watched) nearest(limits []limit, now time.Time) (limit, bool) {
 	var near []limit
 	for _, l := range limits {
-		trend := cmp.Or(p.trends[l.of], &stats.Trend{})
+		trend := cmp.Or(p.trends[l.of], &stats.Series{})
 		p.trends[l.of] = trend
 		trend.Observe(l.sampled, l.used)
-		if rate, _ := trend.PerSecond(); rate > 0 {
+		if rate, _ := trend.Sustained(); rate > 0 {
 			l.forecast = new(float64(max(l.size-l.used, 0)) / rate)
 		}
 		if l.isNear() {

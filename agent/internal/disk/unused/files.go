@@ -15,7 +15,6 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/internal/linux"
 	"github.com/plimsoll-io/plimsoll/internal/linux/dirfd"
-	"github.com/plimsoll-io/plimsoll/internal/pace"
 	"github.com/plimsoll-io/plimsoll/internal/text"
 	"github.com/plimsoll-io/plimsoll/internal/walk"
 	"github.com/plimsoll-io/plimsoll/stats"
@@ -39,16 +38,11 @@ func (s *survey) fileUse(ctx context.Context, t target) (Verdict, error) {
 
 	var verdict Verdict
 	var lastChange int64
-	var total walk.Total
-	turn := pace.NewPool(1).NewTurn(ctx)
-	_, err = turn.Run(func() (err error) {
-		total, err = walk.Each(dir, turn, func(name dirfd.Name, stat dirfd.Stat) {
-			lastChange = max(lastChange, stat.Changed)
-			if verdict.Use == "" {
-				verdict = s.useOf(file{t.Device, stat.Inode}, name, stat)
-			}
-		})
-		return err
+	total, err := walk.Sum(ctx, dir, func(name dirfd.Name, stat dirfd.Stat) {
+		lastChange = max(lastChange, stat.Changed)
+		if verdict.Use == "" {
+			verdict = s.useOf(file{t.Device, stat.Inode}, name, stat)
+		}
 	})
 	if err == nil && total.Inexact != "" {
 		err = errors.New(total.Inexact)

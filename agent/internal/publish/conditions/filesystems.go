@@ -35,7 +35,9 @@ func nodeFilesystems(in input) []api.Filesystem {
 func ownDisk(fs api.Filesystem) bool { return len(fs.Roles) > 0 && !fs.Remote }
 
 func label(fs api.Filesystem) string {
-	if len(fs.Roles) == 0 {
+	if len(fs.Roles) == 0 && fs.HoldsRuntimeState {
+		return "the runtime's state (" + text.Clean(fs.Mountpoint) + ")"
+	} else if len(fs.Roles) == 0 {
 		return text.Clean(fs.Mountpoint)
 	}
 	return fmt.Sprintf("%s (%s)", fs.Roles[0], text.Clean(fs.Mountpoint))

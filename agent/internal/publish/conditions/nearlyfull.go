@@ -22,7 +22,7 @@ const (
 	fillingDelay = 15 * time.Second
 )
 
-// nearlyFull finds the node filesystems that are near an eviction line, or will soon reach one.
+// nearlyFull finds the filesystems that the node needs, and that are near an eviction line or will soon reach one.
 func nearlyFull(in input) observation {
 	margin, horizon := raiseMargin, raiseHorizon
 	if in.raised {
@@ -31,6 +31,11 @@ func nearlyFull(in input) observation {
 	var lowBytes, lowInodes, filling []string
 	list := nodeFilesystems(in)
 	measured := len(list) > 0
+	for _, fs := range in.node.Filesystems {
+		if fs.HoldsRuntimeState && len(fs.Roles) == 0 {
+			list = append(list, fs)
+		}
+	}
 	for _, fs := range list {
 		ledger, _ := in.report.DiskOn(fs.DeviceNumber)
 		bytes, inodes := bytesOf(fs, ledger, in.node.Kubelet.Eviction), inodesOf(fs)

@@ -28,8 +28,8 @@ const (
 	statusGap, wordingGap = time.Second, 10 * time.Second
 	// A write that fails, or takes writeTimeout, is tried again after at most about longestRetry.
 	writeTimeout, longestRetry = 15 * time.Second, 30 * time.Second
-	// checkInterval is how often the agent's conditions are compared with the Node's.
-	checkInterval = 250 * time.Millisecond
+	// checkInterval is how often the agent's conditions are compared with the Node's, besides at each change.
+	checkInterval = time.Second
 )
 
 // Publisher keeps the Node's conditions equal to the agent's.
@@ -37,6 +37,7 @@ type Publisher struct {
 	nodes  apiclient.Nodes
 	log    *slog.Logger
 	latest atomic.Pointer[wanted]
+	wake   beat.Alarm
 }
 
 type wanted struct {
@@ -46,12 +47,15 @@ type wanted struct {
 
 // NewPublisher returns a Publisher that writes nothing until Update and Run are called.
 func NewPublisher(nodes apiclient.Nodes, log *slog.Logger) *Publisher {
-	return &Publisher{nodes: nodes, log: log}
+	return &Publisher{nodes: nodes, log: log, wake: make(beat.Alarm, 1)}
 }
 
 // Update hands over the latest verdicts. It never blocks.
 func (p *Publisher) Update(view *kube.View, conditions []api.Condition) {
-	p.latest.Store(&wanted{view, conditions})
+	sameStatus := func(a, b api.Condition) bool { return a.Status == b.Status && a.Reason == b.Reason }
+	if last := p.latest.Swap(&wanted{view, conditions}); last == nil || !slices.EqualFunc(last.conditions, conditions, sameStatus) {
+		p.wake.Ring()
+	}
 }
 
 // Run writes at once on a change, and otherwise as a jittered heartbeat, until ctx ends.
@@ -61,7 +65,7 @@ func (p *Publisher) Run(ctx context.Context) {
 	var beforeWrite, afterWrite *corev1.Node
 	initial := kube.Backoff(statusGap, longestRetry)
 	nextHeartbeat, backoff := time.Now().Add(wait.Jitter(heartbeat, heartbeatJitter)), initial
-	beat.Every(ctx, checkInterval, func() {
+	check := func() {
 		now, want := time.Now(), p.latest.Load()
 		if want == nil || want.view.Node == nil || want.view.Paused() || now.Before(retryAt) {
 			return
@@ -81,7 +85,10 @@ func (p *Publisher) Run(ctx context.Context) {
 			p.log.Warn("Cannot write the node's conditions", "error", err, "retry", backoff.Duration)
 			retryAt = time.Now().Add(backoff.Step())
 		}
-	})
+	}
+	for p.wake.Sleep(ctx, beat.Next(checkInterval)) {
+		check()
+	}
 }
 
 // changes returns the conditions as the Node should have them, and whether a difference makes a write

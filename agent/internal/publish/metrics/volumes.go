@@ -79,9 +79,9 @@ func describeClaim(name, help string, more ...string) *prometheus.Desc {
 }
 
 var (
-	claimSize       = describeClaim("size_bytes", "The capacity of the filesystem behind a claim.")
-	claimAvail      = describeClaim("avail_bytes", "Space still available on the filesystem behind a claim.")
-	claimUsed       = describeClaim("used_bytes", "Space in use on the filesystem behind a claim.")
+	claimSize       = describeClaim("size_bytes", "The capacity of the filesystem behind a claim, or the claim's own if it is a folder on a node disk.")
+	claimAvail      = describeClaim("avail_bytes", "Space still available of that capacity.")
+	claimUsed       = describeClaim("used_bytes", "Space in use of that capacity.")
 	claimInodes     = describeClaim("inodes", "The number of inodes of the filesystem behind a claim.")
 	claimInodesFree = describeClaim("inodes_free", "Free inodes of the filesystem behind a claim.")
 	claimFill       = describeClaim("fill_bytes_per_second", "How fast the filesystem behind a claim keeps filling, over up to two minutes.")
@@ -96,14 +96,12 @@ func writeClaims(s *scrape, r *api.Report) {
 		for _, warning := range v.Warnings {
 			s.gauge(claimWarning, 1, v.Namespace, v.Claim, v.PersistentVolume, string(warning.Reason))
 		}
-		fs, sampled := r.FilesystemOf(v)
+		fs, sampled := r.SpaceOf(v)
 		if v.Claim == "" || v.Pending() || !sampled {
 			continue
 		}
 		known(s, claimFill, fs.SustainedBytesPerSecond, labels...)
-		if len(fs.Roles) == 0 { // A node filesystem's forecast is to its eviction line.
-			known(s, claimForecast, fs.ForecastSeconds, labels...)
-		}
+		known(s, claimForecast, fs.ForecastSeconds, labels...)
 		known(s, claimSize, fs.CapacityBytes, labels...)
 		known(s, claimAvail, fs.AvailableBytes, labels...)
 		known(s, claimUsed, fs.UsedBytes, labels...)

@@ -17,10 +17,7 @@ import (
 	containers "github.com/containerd/containerd/api/services/containers/v1"
 	content "github.com/containerd/containerd/api/services/content/v1"
 	images "github.com/containerd/containerd/api/services/images/v1"
-	leases "github.com/containerd/containerd/api/services/leases/v1"
 	namespaces "github.com/containerd/containerd/api/services/namespaces/v1"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	runtimev1 "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plimsoll-io/plimsoll/stats"
@@ -32,12 +29,15 @@ const contentLabel, snapshotLabel = "containerd.io/gc.ref.content", "containerd.
 // sourceLabel begins the labels in which containerd notes the registries that it has pulled a blob from.
 const sourceLabel = "containerd.io/distribution.source."
 
+const contentFolder = "io.containerd.content.v1.content"
+
 // FilesFolder is where, under its root, containerd keeps the files of Kubernetes' containers and sandboxes.
 const FilesFolder = "io.containerd.grpc.v1.cri"
 
 // containerdStore follows containerd's references from its images, containers and leases to files on the disk.
 type containerdStore struct {
 	*Client
+	host      stats.Host
 	inventory *Inventory
 	root      string
 	snapshots map[snapshotKey]snapshot
@@ -56,7 +56,7 @@ func (c *Client) addContainerd(ctx context.Context, host stats.Host, snapshotter
 	if err != nil {
 		return err
 	}
-	s := &containerdStore{Client: c, inventory: inventory, root: root, referenced: map[snapshotKey]bool{}}
+	s := &containerdStore{Client: c, host: host, inventory: inventory, root: root, referenced: map[snapshotKey]bool{}}
 	// By default its folder is named after it. A container's record tells for sure, once there is one.
 	if name, found := strings.CutPrefix(path.Base(snapshotterRoot), "io.containerd.snapshotter.v1."); found {
 		s.snapshotter = name
@@ -173,46 +173,16 @@ func (s *containerdStore) addImages(ctx context.Context, listed *kubernetesItems
 	for _, record := range reply.GetImages() {
 		digest := record.GetTarget().GetDigest()
 		if image := listed.imageByName[record.GetName()]; image != nil {
-			image.Paths, image.Pulled = s.followBlob(image.Paths, digest), image.Pulled || s.wasPulled(digest)
+			image.Paths, image.Pulled = s.followBlob(image.Paths, digest), image.Pulled || s.repositoryOf(digest) != ""
 		} else {
 			others[digest] = append(others[digest], record.GetName())
 		}
 	}
 	for digest, names := range others {
 		s.add(Item{
-			Kind: ItemImage, ID: digest, Name: slices.Min(names), Paths: s.followBlob(nil, digest), Pulled: s.wasPulled(digest),
+			Kind: ItemImage, ID: digest, Name: slices.Min(names), Paths: s.followBlob(nil, digest), Pulled: s.repositoryOf(digest) != "",
 			Live: slices.ContainsFunc(names, func(name string) bool { return used[name] }), Remove: append(s.ctr("images", "rm", "--sync"), names...),
 		})
-	}
-	return err
-}
-
-func (s *containerdStore) wasPulled(digest string) bool {
-	for label := range s.blobs[digest] {
-		if strings.HasPrefix(label, sourceLabel) {
-			return true
-		}
-	}
-	return false
-}
-
-func (s *containerdStore) addLeases(ctx context.Context) error {
-	client := leases.NewLeasesClient(s.conn)
-	reply, err := client.List(ctx, &leases.ListRequest{})
-	for _, lease := range reply.GetLeases() {
-		held, err := client.ListResources(ctx, &leases.ListResourcesRequest{ID: lease.GetID()})
-		if err != nil && status.Code(err) != codes.NotFound {
-			return err
-		}
-		var paths []string
-		for _, resource := range held.GetResources() {
-			if strings.HasPrefix(resource.GetType(), "snapshots/") {
-				paths = s.followSnapshot(paths, resource.GetID())
-			} else if resource.GetType() == "content" {
-				paths = s.followBlob(paths, resource.GetID())
-			}
-		}
-		s.add(Item{Kind: ItemLease, ID: lease.GetID(), Name: lease.GetID(), Paths: paths})
 	}
 	return err
 }
@@ -229,7 +199,7 @@ func (s *containerdStore) addUnreferenced() {
 		}
 		s.namespace = key.namespace
 		item := Item{Kind: ItemSnapshot, ID: key.name, Name: key.name, Paths: s.followSnapshot(nil, key.name)}
-		if s.snapshotter != "" {
+		if s.snapshotter != "" && key.namespace != "" {
 			item.Remove = s.ctr("snapshots", "--snapshotter", s.snapshotter, "rm", key.name)
 		}
 		s.add(item)
@@ -248,7 +218,18 @@ func (s *containerdStore) ctr(words ...string) []string {
 
 func (s *containerdStore) blobPath(digest string) string {
 	algorithm, sum, _ := strings.Cut(digest, ":")
-	return path.Join(s.root, "io.containerd.content.v1.content/blobs", path.Join("/", algorithm, sum))
+	return path.Join(s.root, contentFolder, "blobs", path.Join("/", algorithm, sum))
+}
+
+// repositoryOf returns one of the repositories that a blob was pulled from, as "host/path", or "" if there is none.
+func (s *containerdStore) repositoryOf(digest string) (repository string) {
+	for label, paths := range s.blobs[digest] {
+		if host, isSource := strings.CutPrefix(label, sourceLabel); isSource {
+			first, _, _ := strings.Cut(paths, ",")
+			repository = max(repository, host+"/"+first)
+		}
+	}
+	return repository
 }
 
 // followBlob adds to paths a blob's file, and all that the blob refers to.
@@ -271,7 +252,11 @@ func (s *containerdStore) followBlob(paths []string, digest string) []string {
 
 // followSnapshot adds to paths the folders of a snapshot and of its ancestors.
 func (s *containerdStore) followSnapshot(paths []string, name string) []string {
-	for key := (snapshotKey{s.namespace, name}); ; key = s.snapshots[key].parent {
+	key := snapshotKey{s.namespace, name}
+	if _, stored := s.snapshots[key]; !stored {
+		key.namespace = ""
+	}
+	for ; ; key = s.snapshots[key].parent {
 		one, stored := s.snapshots[key]
 		folder := path.Join(s.inventory.Layers, strconv.FormatUint(one.id, 10))
 		if !stored || slices.Contains(paths, folder) {

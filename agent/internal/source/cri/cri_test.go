@@ -144,3 +144,22 @@ func TestOnlyAVictimsExitedContainersAreRemoved(t *testing.T) {
 		t.Errorf("removed %d: %v", removed, err)
 	}
 }
+
+func TestAnImageKeepsTheLayersThatARemoteSnapshotterNamed(t *testing.T) {
+	key := func(raw string) snapshotKey { return parseSnapshotKey([]byte(raw)) }
+	s := &containerdStore{
+		Client: &Client{}, inventory: &Inventory{Layers: "/layers"}, namespace: "k8s.io", snapshotter: "stargz", referenced: map[snapshotKey]bool{},
+		snapshots: map[snapshotKey]snapshot{
+			key("sha256:base"): {1, key("")}, key("sha256:top"): {2, key("sha256:base")}, key("k8s.io/9/app"): {3, key("sha256:top")}, key("sha256:left"): {4, key("")},
+		},
+	}
+	for name, want := range map[string][]string{"sha256:top": {"/layers/2", "/layers/1"}, "app": {"/layers/3", "/layers/2", "/layers/1"}} {
+		if got := s.followSnapshot(nil, name); !slices.Equal(got, want) {
+			t.Errorf("%s has %q, want %q", name, got, want)
+		}
+	}
+	// containerd has no name by which to remove the one that is left.
+	if s.addUnreferenced(); len(s.inventory.Items) != 1 || s.inventory.Items[0].Name != "sha256:left" || s.inventory.Items[0].Remove != nil {
+		t.Errorf("unreferenced: %+v", s.inventory.Items)
+	}
+}

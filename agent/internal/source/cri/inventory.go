@@ -18,8 +18,11 @@ type ItemKind int
 const (
 	ItemImage ItemKind = iota
 	ItemContainer
-	// ItemLease is what containerd keeps for a client, such as an image that is being pulled.
+	// ItemLease is what containerd keeps for a client.
 	ItemLease
+	// ItemPull is what containerd keeps for the pulls from one repository that have not ended. Its Name is the repository,
+	// with no port.
+	ItemPull
 	// ItemSnapshot is a snapshot of containerd's that no other item refers to.
 	ItemSnapshot
 )
@@ -35,9 +38,10 @@ type Item struct {
 	Names []string
 	// Pulled is true for an image that is known to have come from a registry.
 	Pulled bool
-	// Created is when a container was.
+	// Created is when a container was, or when the latest pull began.
 	Created time.Time
-	// Live is true for a container that has not exited, and for an image that is pinned or that has a container.
+	// Live is true for a container that has not exited, for an image that is pinned or that has a container, and for a pull
+	// that has begun since the runtime last started.
 	Live bool
 	// Pods are the UIDs of a container's pod, or of the pods that have a container of an image.
 	Pods []string

@@ -33,11 +33,13 @@ type snapshot struct {
 	parent snapshotKey
 }
 
-// parseSnapshotKey reads "namespace/number/name", the name that containerd gives a snapshot in its snapshotter.
+// parseSnapshotKey reads "namespace/number/name", which is how containerd names a snapshot to its snapshotter, and a download to
+// its content store. A remote snapshotter, such as stargz, names the layers that it provides itself: those have no namespace.
 func parseSnapshotKey(raw []byte) snapshotKey {
-	namespace, rest, _ := strings.Cut(string(raw), "/")
-	_, name, _ := strings.Cut(rest, "/")
-	return snapshotKey{namespace, name}
+	if parts := strings.SplitN(string(raw), "/", 3); len(parts) == 3 {
+		return snapshotKey{parts[0], parts[2]}
+	}
+	return snapshotKey{name: string(raw)}
 }
 
 func readSnapshots(name string) (snapshots map[snapshotKey]snapshot, err error) {

@@ -57,6 +57,7 @@ func (w *Watcher) discover(ctx context.Context) State {
 	// Only the socket that a running kubelet uses is ever asked.
 	if w.process != nil {
 		socket := w.resolve(strings.TrimPrefix(cmp.Or(s.ContainerRuntimeEndpoint, defaultEndpoint), "unix://"))
+		state.RuntimeState = path.Dir(socket)
 		images, containers, err := w.askRuntime(ctx, socket)
 		if err == nil {
 			state.Images, state.Containers = w.resolve(images), w.resolve(containers)

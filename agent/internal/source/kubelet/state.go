@@ -36,6 +36,16 @@ type Layout struct {
 	PodLogs string
 	// Images holds the runtime's images, and Containers its writable layers.
 	Images, Containers string
+	// RuntimeState is the folder of the runtime's socket, such as /run/containerd. No container starts while that is full.
+	RuntimeState string
+}
+
+// Sampled lists the folders whose filesystems must always have a fresh sample.
+func (l Layout) Sampled() []string {
+	if l.RuntimeState == "" {
+		return l.Folders()
+	}
+	return append(l.Folders(), l.RuntimeState)
 }
 
 // Folders lists the folders whose filesystems are the node's own. A missing root says nothing of where
@@ -55,6 +65,12 @@ var groupingFolders = []string{"/home", "/mnt", "/mnt/disks", "/opt", "/srv", "/
 func (l Layout) IsGrouping(dir string) bool {
 	return !path.IsAbs(dir) || dir == "/" || slices.Contains(groupingFolders, dir) ||
 		fspath.Within(dir, l.Root) || fspath.Within(dir, path.Dir(l.PodLogs)) || fspath.Within(dir, path.Dir(path.Dir(l.Images)))
+}
+
+// GroupingFolders lists the folders of which IsGrouping is true, but for those that are so only as ancestors of the others.
+func (l Layout) GroupingFolders() []string {
+	return slices.DeleteFunc(append([]string{l.Root, path.Dir(l.PodLogs), path.Dir(path.Dir(l.Images))}, groupingFolders...),
+		func(dir string) bool { return !path.IsAbs(dir) })
 }
 
 // Health is what local evidence says of the kubelet's process.

@@ -27,6 +27,8 @@ const (
 	repeatAfter = time.Hour
 	// rereadAfter is how often a claim that is short of space is read again, to see whether fullByDesign has come or gone.
 	rereadAfter = time.Minute
+	// rereadCapacityAfter is longer, since the capacity of a claim that is a folder is wanted all the time.
+	rereadCapacityAfter = 10 * time.Minute
 )
 
 // fullByDesign is the annotation by which a claim's owner asks for no warning about its space.
@@ -39,7 +41,6 @@ type Watch struct {
 
 	judgedAt time.Time
 	claims   map[kube.Claim]*claim
-	warned   bool // some claim has a warning
 }
 
 // claim is the recent past of one claim.
@@ -58,6 +59,7 @@ type episode struct {
 type details struct {
 	uid          types.UID
 	fullByDesign bool
+	capacity     *int64
 	// expansion says in a sentence whether the claim can be made larger. It is empty if that is not known.
 	expansion string
 }
@@ -82,6 +84,9 @@ func fetch(ctx context.Context, client *apiclient.Client, name kube.Claim) (deta
 		return details{}, err
 	}
 	d, className := details{uid: object.UID, fullByDesign: kube.IsAnnotated(object, fullByDesign)}, ptr.Deref(object.Spec.StorageClassName, "")
+	if size, known := object.Status.Capacity[corev1.ResourceStorage]; known {
+		d.capacity = new(size.Value())
+	}
 	if className == "" {
 		d.expansion = "It has no storage class, so it cannot be expanded."
 		return d, nil
@@ -95,15 +100,15 @@ func fetch(ctx context.Context, client *apiclient.Client, name kube.Claim) (deta
 	return d, nil
 }
 
-// Update returns the report's volumes with their warnings. It does no I/O.
+// Update returns the report's volumes with their warnings, and with their sizes where they are folders. It does no I/O.
 func (w *Watch) Update(node source.Facts, report *api.Report) []api.Volume {
+	volumes := slices.Clone(report.Volumes)
+	for i, v := range volumes {
+		volumes[i].Folder = w.folderOf(v, report)
+	}
 	if node.Now.Sub(w.judgedAt) >= judgeEvery {
 		w.judge(node, report)
 	}
-	if !w.warned {
-		return report.Volumes
-	}
-	volumes := slices.Clone(report.Volumes)
 	for i, v := range volumes {
 		if c := w.claims[nameOf(v)]; c != nil && !v.Pending() {
 			volumes[i].Warnings = c.warnings
@@ -112,11 +117,23 @@ func (w *Watch) Update(node source.Facts, report *api.Report) []api.Volume {
 	return volumes
 }
 
+// folderOf returns a claim's line in the ledger of the node disk that it is a folder on, or nil.
+func (w *Watch) folderOf(v api.Volume, report *api.Report) *api.ClaimFolder {
+	disk, _ := report.DiskOn(v.DeviceNumber)
+	for _, o := range disk.Owners {
+		if o.Kind == api.OwnerClaim && o.Name == nameOf(v).String() && len(o.Pods) > 0 && !o.Time.IsZero() {
+			capacity := w.details.Get(nameOf(v), rereadCapacityAfter).Value.capacity
+			return &api.ClaimFolder{Time: o.Time, UsedBytes: o.UsedBytes, CapacityBytes: capacity, BytesPerSecond: o.BytesPerSecond}
+		}
+	}
+	return nil
+}
+
 func nameOf(v api.Volume) kube.Claim { return kube.Claim{Namespace: v.Namespace, Name: v.Claim} }
 
 func (w *Watch) judge(node source.Facts, report *api.Report) {
 	before, judgedAt := w.claims, w.judgedAt
-	w.claims, w.judgedAt, w.warned = make(map[kube.Claim]*claim, len(before)), node.Now, false
+	w.claims, w.judgedAt = make(map[kube.Claim]*claim, len(before)), node.Now
 	for _, v := range report.Volumes {
 		if v.Claim == "" || v.Pending() || v.Block {
 			continue
@@ -137,7 +154,7 @@ func (w *Watch) judge(node source.Facts, report *api.Report) {
 		for _, warning := range c.warnings {
 			w.post(node.Now, nameOf(v), pods, warning, c.episodes[warning.Reason])
 		}
-		w.claims[nameOf(v)], w.warned = c, w.warned || len(c.warnings) > 0
+		w.claims[nameOf(v)] = c
 	}
 	_, _ = w.details.Prune(node.Now) // An Event goes out without what could not be read.
 }

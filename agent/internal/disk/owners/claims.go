@@ -1,0 +1,50 @@
+package owners
+
+import (
+	"maps"
+	"path"
+	"slices"
+
+	"github.com/plimsoll-io/plimsoll/agent/api"
+	"github.com/plimsoll-io/plimsoll/agent/internal/source/kube"
+	"github.com/plimsoll-io/plimsoll/internal/text"
+)
+
+// LocalVolume is a PersistentVolume that is a folder on a node disk. It is saved, so its JSON must stay readable.
+type LocalVolume struct {
+	// Claim is "namespace/name". Released means that the claim has been deleted.
+	Claim    string `json:"claim"`
+	Released bool   `json:"released,omitempty"`
+	Path     string `json:"path"`
+}
+
+// VolumeNamePart is in the name of each provisioned PersistentVolume, which provisioners put in its folder's.
+const VolumeNamePart = "pvc-"
+
+func (m *mapper) addClaims() {
+	users := map[string][]string{}
+	for _, pod := range m.Cluster.Pods {
+		for _, name := range kube.Claims(pod) {
+			if claim := pod.Namespace + "/" + name; !kube.Finished(pod) {
+				users[claim] = append(users[claim], pod.Namespace+"/"+pod.Name)
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.Claims)) {
+		v := m.Claims[name]
+		o := &owner{Owner: api.Owner{Kind: api.OwnerClaim, Name: v.Claim, Path: v.Path, Detail: "PersistentVolume " + text.Clean(name)}}
+		if v.Released {
+			o.Detail += ", whose claim has been deleted"
+		} else {
+			o.Pods = slices.Compact(slices.Sorted(slices.Values(users[v.Claim])))
+		}
+		m.giveFolder(o)
+		m.giveHidden(o.Owner)
+	}
+	// These are known only from the evidence on a suspect, so they name nothing that is in plain sight.
+	for _, name := range slices.Sorted(maps.Keys(m.Evidence.Volumes)) {
+		if v := m.Evidence.Volumes[name]; v.Claim != "" {
+			m.giveHidden(api.Owner{Kind: api.OwnerClaim, Name: v.Claim, Path: path.Clean(v.Path)})
+		}
+	}
+}

@@ -1,0 +1,101 @@
+package owners
+
+import (
+	"cmp"
+	"maps"
+	"path"
+	"slices"
+
+	"github.com/plimsoll-io/plimsoll/agent/api"
+	"github.com/plimsoll-io/plimsoll/agent/internal/source/kube"
+	"github.com/plimsoll-io/plimsoll/internal/fspath"
+	"github.com/plimsoll-io/plimsoll/stats/account"
+)
+
+// managedFolders are those in which the kubelet and the runtime keep what they manage themselves.
+func (m *mapper) managedFolders() []string {
+	return append([]string{path.Join(m.Layout.Root, "pods"), m.Layout.PodLogs}, m.Inventory.Folders...)
+}
+
+// addHostPaths leaves out a path as wide as / or /var/log, and the kubelet's and the runtime's own folders: a pod that
+// mounts one of those is not why it is large.
+func (m *mapper) addHostPaths() {
+	mountedBy := map[string][]string{}
+	for _, pod := range m.Cluster.Pods {
+		for _, volume := range pod.Spec.Volumes {
+			if volume.HostPath != nil && !kube.Finished(pod) {
+				mountedBy[volume.HostPath.Path] = append(mountedBy[volume.HostPath.Path], pod.Namespace+"/"+pod.Name)
+			}
+		}
+	}
+	resolved := map[string][]string{}
+	for written, pods := range mountedBy {
+		dir := m.resolve(written)
+		resolved[dir] = append(resolved[dir], pods...)
+	}
+	managed := m.managedFolders()
+	for _, dir := range slices.Sorted(maps.Keys(resolved)) {
+		if m.Layout.IsGrouping(dir) || slices.ContainsFunc(managed, func(own string) bool { return fspath.Within(own, dir) || fspath.Within(dir, own) }) {
+			continue
+		}
+		pods := slices.Compact(slices.Sorted(slices.Values(resolved[dir])))
+		o := api.Owner{Kind: api.OwnerHostPath, Name: dir, Path: dir, Pods: pods}
+		if d, p := m.locate(dir); d != nil && d.titles[p].owner == nil {
+			m.giveFolder(&owner{namedFrom: minNotable, Owner: o})
+		}
+		m.giveHidden(o)
+	}
+}
+
+// hostPathMount is a folder of the host's that a pod may write in.
+type hostPathMount struct {
+	// path is from the root of its filesystem.
+	path           string
+	podUID, volume string
+	// isWide is true if the host's own programs are the likelier writers in it, as in /var/log.
+	isWide bool
+}
+
+// addHostPathMounts notes who may write where, so that growth can be put down to a pod's volume.
+func (m *mapper) addHostPathMounts() {
+	for uid, s := range m.specs {
+		for written, volume := range s.hostPaths {
+			dir := m.resolve(written)
+			if d, p := m.locate(dir); d != nil {
+				isWide := fspath.Within(dir, m.Layout.Root) || fspath.Within(dir, m.Layout.PodLogs)
+				d.hostPathMounts = append(d.hostPathMounts, hostPathMount{p, uid, volume, isWide})
+				// Growth is known by area, so a hostPath that is too small to have a line of its own is one all the same.
+				d.mark(p, account.Mark{})
+			}
+		}
+	}
+	for _, dir := range []string{m.Layout.Root, m.Layout.Containers, m.Layout.PodLogs} {
+		if d, p := m.locate(dir); d != nil && dir != "" {
+			d.managed = append(d.managed, p)
+			d.mark(p, account.Mark{})
+		}
+	}
+}
+
+// writerOf returns the pod that has added some growth to a folder, and the volume that it wrote through, if that is known.
+// If the writer exited before its pod could be looked up, it is the only pod with a hostPath around the folder, if there is just one.
+func (d *diskMap) writerOf(folder string, growth account.Growth) (podUID, volume string) {
+	isAround := func(dir string) bool { return fspath.Within(dir, folder) }
+	if growth.Owner == "" && !growth.Anonymous || slices.ContainsFunc(d.managed, isAround) {
+		return "", ""
+	}
+	var innermost hostPathMount
+	for _, mount := range d.hostPathMounts {
+		mayBeTheWriter := mount.podUID == growth.Owner || growth.Anonymous && !mount.isWide
+		if !mayBeTheWriter || !isAround(mount.path) {
+			continue
+		}
+		switch {
+		case innermost.podUID != "" && innermost.podUID != mount.podUID:
+			return "", ""
+		case len(mount.path) > len(innermost.path):
+			innermost = mount
+		}
+	}
+	return cmp.Or(growth.Owner, innermost.podUID), innermost.volume
+}

@@ -1,0 +1,62 @@
+package owners
+
+import (
+	"slices"
+	"time"
+
+	"github.com/plimsoll-io/plimsoll/agent/api"
+	"github.com/plimsoll-io/plimsoll/internal/text"
+)
+
+const (
+	// The advice on the journal keeps all of the last keepAlways, which has the log of the incident at hand. It keeps the last
+	// keepIfRoom too, as far as that fits into keptJournalBytes.
+	keepAlways, keepIfRoom = time.Hour, 24 * time.Hour
+	keptJournalBytes       = 512 << 20
+	// JournalFolder is where journald keeps a log that outlasts a restart.
+	JournalFolder = "/var/log/journal"
+	// ArchivedJournal matches the files that journald has closed for good.
+	ArchivedJournal = "*@*.journal*"
+)
+
+// JournalFile is an archived file of the journal.
+type JournalFile struct {
+	LastWrite time.Time
+	Bytes     int64
+}
+
+func (m *mapper) addJournal() {
+	dir := m.resolve(JournalFolder)
+	if d, _ := m.locate(dir); d == nil {
+		return
+	}
+	until, bytes := expendable(slices.Clone(m.Journal), m.Now)
+	o := &owner{freesBytes: &bytes, namedFrom: minNotable, Owner: api.Owner{
+		Kind: api.OwnerJournal, Name: dir, Path: dir, Detail: "all of it is recent; SystemMaxUse in journald.conf bounds it",
+	}}
+	// journalctl --vacuum goes by a file's first entry, and so can delete one whose last is a minute old. This goes by the last.
+	if bytes > 0 {
+		o.Detail = "SystemMaxUse in journald.conf bounds it"
+		o.Command = text.Shell("find", dir, "-xdev", "-type", "f", "-name", ArchivedJournal, "-not", "-newermt", until.UTC().Format(time.RFC3339), "-delete")
+		o.Risk = "The node's log from before that time is lost. All that is newer stays."
+	}
+	m.giveFolder(o)
+}
+
+// expendable returns the time up to which the journal's files may go, and their size.
+func expendable(files []JournalFile, now time.Time) (until time.Time, bytes int64) {
+	slices.SortFunc(files, func(a, b JournalFile) int { return b.LastWrite.Compare(a.LastWrite) })
+	var kept int64
+	for _, f := range files {
+		age := now.Sub(f.LastWrite)
+		if until.IsZero() && (age < keepAlways || age < keepIfRoom && kept+f.Bytes <= keptJournalBytes) {
+			kept += f.Bytes
+			continue
+		}
+		if until.IsZero() {
+			until = f.LastWrite.Truncate(time.Second).Add(time.Second)
+		}
+		bytes += f.Bytes
+	}
+	return until, bytes
+}

@@ -1,0 +1,233 @@
+package owners
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/plimsoll-io/plimsoll/agent/api"
+	"github.com/plimsoll-io/plimsoll/agent/internal/disk/podfolders"
+	"github.com/plimsoll-io/plimsoll/internal/text"
+	"github.com/plimsoll-io/plimsoll/stats"
+)
+
+// Every pod has a few small files of the kubelet's and the runtime's, and XFS often reserves a few blocks for its logs.
+// Such parts are listed only from these sizes.
+const minListedBytes, minListedInodes = 256 << 10, 100
+
+// PodInput is what the view of the pods needs besides a Split.
+type PodInput struct {
+	Filesystems []api.Filesystem
+	// Memory has the emptyDirs that are in memory, by path.
+	Memory map[string]podfolders.MemorySample
+	// SearchedAt is when the pods were last known to have no other folders than the Map's.
+	SearchedAt time.Time
+}
+
+// Pods returns each pod's use of the disks.
+func (s *Split) Pods(in PodInput, trends *Trends) []api.Pod {
+	pods, folderless, layersCount := make([]api.Pod, 0, len(s.m.pods)), s.folderlessParts(trends), layersOnNodeDisk(in.Filesystems)
+	for _, p := range s.m.pods {
+		parts, oldest := s.folderParts(p, trends)
+		parts = append(parts, folderless[p.UID]...)
+		if !p.Present && !slices.ContainsFunc(parts, hasData) {
+			continue
+		}
+		out := api.Pod{
+			UID: p.UID, Namespace: p.Namespace, Name: p.Name, LimitBytes: p.spec.limit,
+			Parts: parts, MemoryVolumes: memoryParts(p, in.Memory, trends),
+		}
+		addUp(&out, cmp.Or(oldest, in.SearchedAt))
+		holdAgainstLimits(&out, layersCount)
+		out.SecondsToLine = secondsToLine(out, in.Filesystems)
+		pods = append(pods, out)
+	}
+	return pods
+}
+
+// hasData reports whether a part is a reason to go on showing a deleted pod. The empty log folders that
+// outlast a pod by a minute are not.
+func hasData(part api.Part) bool {
+	if part.Kind == api.PartLogs {
+		return part.InodesUsed != nil && *part.InodesUsed > 1
+	}
+	return part.Kind != api.PartHostPath
+}
+
+// folderParts returns the parts that are a pod's folders, and the oldest time of those folders, listed or not.
+func (s *Split) folderParts(p *pod, trends *Trends) (parts []api.Part, oldest time.Time) {
+	parts = make([]api.Part, 0, len(p.parts))
+	var reserved map[stats.Device]stats.Usage
+	for _, folder := range p.parts {
+		area := s.areaOf[folder.number]
+		isGone, problem := s.whyNoArea(folder)
+		if isGone {
+			continue
+		}
+		isMeasured := area != nil && !area.Time.IsZero()
+		if isMeasured {
+			oldest = earlierKnown(oldest, area.Time)
+		}
+		if isMeasured && area.ReservedBytes > 0 {
+			if reserved == nil {
+				reserved = map[stats.Device]stats.Usage{}
+			}
+			reserved[folder.device] = plus(reserved[folder.device], stats.Usage{Time: area.Time, Bytes: area.ReservedBytes})
+		}
+		if isMeasured && folder.Kind == api.PartOther && area.Bytes < minListedBytes && area.Inodes < minListedInodes {
+			continue
+		}
+		out := describePart(folder, area, problem)
+		if out.LimitBytes = p.spec.limits[partName{folder.Kind, folder.Name}]; isMeasured {
+			trends.observe(trendKey{path: folder.Path}, area.Usage).fill(&out)
+		}
+		parts = append(parts, out)
+	}
+	for _, device := range slices.Sorted(maps.Keys(reserved)) {
+		rated := trends.observe(trendKey{device: device, of: string(api.PartReserved), uid: p.UID}, reserved[device])
+		if rated.Bytes >= minListedBytes {
+			parts = append(parts, api.Part{Kind: api.PartReserved, Name: device.String(), DeviceNumber: device.String()})
+			rated.fill(&parts[len(parts)-1])
+		}
+	}
+	return parts, oldest
+}
+
+// whyNoArea says of a folder with no area whether it has gone, or what keeps the account from it. With neither, the account has yet to look.
+func (s *Split) whyNoArea(folder *part) (isGone bool, problem string) {
+	i := slices.IndexFunc(s.disks, func(d *diskSplit) bool { return d.Device == folder.device })
+	if i < 0 || s.areaOf[folder.number] != nil {
+		return false, ""
+	}
+	d := s.disks[i]
+	if len(d.Areas) == 0 {
+		return false, d.Problem
+	}
+	problem = d.Unreached[folder.fsPath]
+	return problem == "" && d.Plan.Marks[folder.fsPath].Priority, problem
+}
+
+// describePart returns a part without its size. area is nil if the account has none for it.
+func describePart(folder *part, area *ownedArea, problem string) api.Part {
+	out := api.Part{
+		Kind: folder.Kind, Name: folder.Name, Path: folder.Path, ContainerID: folder.ContainerID, Exited: folder.Exited,
+		DeviceNumber: folder.deviceNumber,
+	}
+	switch {
+	case folder.fsPath == "":
+		out.State, out.Detail = api.PartError, "not on a local filesystem"
+	case problem != "":
+		out.State, out.Detail = api.PartError, text.Line(problem)
+	case area == nil:
+		out.State = api.PartMeasuring
+	case area.State == "" && folder.Name == podfolders.AllEmptyDirs:
+		out.State, out.Detail = api.PartLimited, "too many emptyDirs to tell apart"
+	default:
+		out.State, out.Detail = api.PartState(area.State), area.Detail
+	}
+	if area != nil {
+		out.SharedBytes = min(area.doubledBytes+area.keptBytes, area.Bytes)
+	}
+	return out
+}
+
+// folderlessParts returns what the pods have outside their own folders, by UID: the deleted files that they hold open, and
+// what they have added to hostPaths.
+func (s *Split) folderlessParts(trends *Trends) map[string][]api.Part {
+	parts := map[string][]api.Part{}
+	for _, d := range s.disks {
+		number, sums := d.Device.String(), map[trendKey]stats.Usage{}
+		add := func(kind api.PartKind, uid, name string, used stats.Usage) {
+			if key := (trendKey{device: d.Device, of: string(kind), uid: uid, name: name}); s.m.podOwners[uid] != nil {
+				sums[key] = plus(sums[key], used)
+			}
+		}
+		for _, file := range d.Deleted {
+			add(api.PartDeletedOpen, file.Owner, number, file.Usage)
+		}
+		// A pod with too many open files to follow gets the part even if it is empty, so that its state shows.
+		for _, uid := range d.Crowded {
+			add(api.PartDeletedOpen, uid, number, stats.Usage{Time: d.Used.Time})
+		}
+		for i := range d.areas {
+			area := &d.areas[i]
+			for _, growth := range area.Growth {
+				// What a pod writes in a claim is the claim's.
+				if uid, volume := d.writerOf(area.GrowthIn, growth); uid != "" && area.Kind != api.OwnerClaim {
+					add(api.PartHostPath, uid, cmp.Or(volume, number), stats.Usage{Time: cmp.Or(area.ListedUntil, d.Used.Time), Bytes: growth.Bytes, Inodes: growth.Inodes})
+				}
+			}
+		}
+		byName := func(a, b trendKey) int { return cmp.Or(cmp.Compare(a.of, b.of), cmp.Compare(a.name, b.name)) }
+		for _, key := range slices.SortedFunc(maps.Keys(sums), byName) {
+			part := api.Part{Kind: api.PartKind(key.of), Name: key.name, DeviceNumber: number}
+			if part.Kind == api.PartDeletedOpen && slices.Contains(d.Crowded, key.uid) {
+				part.State, part.Detail = api.PartLimited, "too many open files to follow them all"
+			}
+			trends.observe(key, sums[key]).fill(&part)
+			parts[key.uid] = append(parts[key.uid], part)
+		}
+	}
+	return parts
+}
+
+// memoryParts returns a pod's emptyDirs in memory. The limit of each is its sizeLimit or the size of its tmpfs, whichever is less.
+func memoryParts(p *pod, samples map[string]podfolders.MemorySample, trends *Trends) (parts []api.Part) {
+	for _, volume := range p.Memory {
+		if sample, measured := samples[volume.Path]; measured {
+			sizeLimit := ptr.Deref(p.spec.limits[partName{api.PartEmptyDir, volume.Name}], sample.Capacity)
+			part := api.Part{Kind: api.PartMemory, Name: volume.Name, Path: volume.Path, LimitBytes: new(min(sizeLimit, sample.Capacity))}
+			trends.observe(trendKey{path: volume.Path}, sample.Usage).fill(&part)
+			part.LimitUsedBytes = part.UsedBytes
+			parts = append(parts, part)
+		}
+	}
+	return parts
+}
+
+// partSum adds parts up. A part whose rate is not known yet adds nothing to the rate.
+type partSum struct {
+	stats.Usage
+	bytesPerSecond, inodesPerSecond float64
+	// unknown is true if any part has no size, and rated if any has a rate.
+	unknown, rated bool
+}
+
+func (s *partSum) add(part api.Part) {
+	if part.UsedBytes == nil {
+		s.unknown = true
+		return
+	}
+	s.Usage = plus(s.Usage, stats.Usage{Time: part.Time, Bytes: *part.UsedBytes, Inodes: *part.InodesUsed})
+	if part.BytesPerSecond != nil {
+		s.bytesPerSecond += *part.BytesPerSecond
+		s.inodesPerSecond += *part.InodesPerSecond
+		s.rated = true
+	}
+}
+
+// addFreed adds only what deleting a part's pod would free of it.
+func (s *partSum) addFreed(part api.Part) {
+	if part.Kind != api.PartHostPath {
+		s.add(part)
+		s.Bytes -= part.SharedBytes
+	}
+}
+
+// addUp fills in a pod's sums. checkedAt is when it was last known to have no other parts.
+func addUp(p *api.Pod, checkedAt time.Time) {
+	total := &partSum{Usage: stats.Usage{Time: checkedAt}}
+	for _, part := range p.Parts {
+		total.addFreed(part)
+	}
+	if total.unknown {
+		return
+	}
+	p.Time, p.UsedBytes, p.InodesUsed = total.Time, &total.Bytes, &total.Inodes
+	if total.rated {
+		p.BytesPerSecond, p.InodesPerSecond = &total.bytesPerSecond, &total.inodesPerSecond
+	}
+}

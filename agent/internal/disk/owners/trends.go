@@ -1,0 +1,88 @@
+package owners
+
+import (
+	"cmp"
+	"maps"
+
+	"github.com/plimsoll-io/plimsoll/agent/api"
+	"github.com/plimsoll-io/plimsoll/stats"
+)
+
+// Trends remembers the recent past of each number in the views, which gives it a rate. Its zero value is ready.
+type Trends struct{ known map[trendKey]*trend }
+
+// trendKey tells a number from all others, from one report to the next.
+type trendKey struct {
+	device stats.Device
+	// of is the kind of a part or of an owner, or else one of the constants below.
+	of              string
+	name, uid, path string
+}
+
+const ofWholeDisk, ofGrowth, ofDeletedGrowth = "disk", "growth", "deleted growth"
+
+type trend struct {
+	bytes, inodes stats.Series
+	isInUse       bool
+}
+
+// rated is a sample with its rates. It is one piece of memory for the four pointers that go into the report.
+type rated struct {
+	stats.Usage
+	bytesPerSecond, inodesPerSecond float64
+	isKnown                         bool
+}
+
+func (t *Trends) observe(key trendKey, used stats.Usage) *rated {
+	one := t.known[key]
+	if one == nil {
+		if t.known == nil {
+			t.known = map[trendKey]*trend{}
+		}
+		one = &trend{}
+		t.known[key] = one
+	}
+	one.isInUse = true
+	one.bytes.Observe(used.Time, used.Bytes)
+	one.inodes.Observe(used.Time, used.Inodes)
+	r := &rated{Usage: used}
+	r.bytesPerSecond, r.isKnown = one.bytes.Rate()
+	r.inodesPerSecond, _ = one.inodes.Rate()
+	return r
+}
+
+func (r *rated) rates() (bytesPerSecond, inodesPerSecond *float64) {
+	if !r.isKnown {
+		return nil, nil
+	}
+	return &r.bytesPerSecond, &r.inodesPerSecond
+}
+
+func (r *rated) fill(part *api.Part) {
+	part.Time, part.UsedBytes, part.InodesUsed = r.Time, &r.Bytes, &r.Inodes
+	part.BytesPerSecond, part.InodesPerSecond = r.rates()
+}
+
+// rateLines gives each owner its growth. What a first reading finds is not growth, so an owner has none until that has ended.
+func (t *Trends) rateLines(disk *api.Disk, device stats.Device) {
+	for i := range disk.Owners {
+		o := &disk.Owners[i]
+		if o.Time.IsZero() || disk.Measuring && o.Kind != api.OwnerPods {
+			continue
+		}
+		key := trendKey{device, "owner " + string(o.Kind), o.Name, o.UID, cmp.Or(o.Path, o.ListCommand)}
+		if o.Kind == api.OwnerFolder && o.Path != "" {
+			key.name = "" // It changes when another owner turns up inside.
+		}
+		o.BytesPerSecond, o.InodesPerSecond = t.observe(key, stats.Usage{Time: disk.Time, Bytes: o.UsedBytes, Inodes: o.InodesUsed}).rates()
+	}
+}
+
+// ForgetUnused drops the numbers that no view has had since its last call.
+func (t *Trends) ForgetUnused() {
+	maps.DeleteFunc(t.known, func(_ trendKey, one *trend) bool {
+		wasInUse := one.isInUse
+		one.isInUse = false
+		return !wasInUse
+	})
+}

@@ -1,0 +1,169 @@
+package podfolders
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/plimsoll-io/plimsoll/agent/internal/source/cri"
+	"github.com/plimsoll-io/plimsoll/agent/internal/source/lookup"
+	"github.com/plimsoll-io/plimsoll/stats"
+)
+
+const (
+	// listTimeout bounds one listing of exited containers, and is also the wait after one has failed.
+	listTimeout = 10 * time.Second
+	// listInterval is the least time between two listings, however often containers come and go.
+	listInterval = 2 * time.Second
+)
+
+// containerd finds the layers of containers whose mounts were never seen, because they exited before
+// the agent started or within moments. Only containerd's own database ties such a layer to its pod.
+type containerd struct {
+	host   stats.Host
+	log    *slog.Logger
+	exited *lookup.Cache[*cri.Client, map[string]layer]
+}
+
+// newContainerd calls listed after each listing. Its cache must be run.
+func newContainerd(host stats.Host, log *slog.Logger, listed func()) *containerd {
+	c := &containerd{host: host, log: log}
+	c.exited = lookup.New(lookup.Options[*cri.Client, map[string]layer]{
+		Fetch: c.list, Fetched: listed, Timeout: listTimeout, FirstRetry: listTimeout, LongestRetry: listTimeout,
+	})
+	return c
+}
+
+// layers returns the exited containers' layers as last listed, by container ID. If that was before the
+// mounts last changed, it also starts a new listing.
+func (c *containerd) layers(in Input) map[string]layer {
+	if in.Runtime == nil || isCRIOImages(in.Layout.Containers) {
+		return nil
+	}
+	listed := c.exited.Peek(in.Runtime)
+	if listed.Time.Before(in.Since) {
+		c.exited.Get(in.Runtime, listInterval)
+	}
+	return listed.Value
+}
+
+func (c *containerd) list(ctx context.Context, runtime *cri.Client) (layers map[string]layer, err error) {
+	before := c.exited.Peek(runtime)
+	defer func() {
+		if err != nil && before.Err == nil && ctx.Err() != context.Canceled {
+			c.log.Warn("Cannot ask containerd for the layers of exited containers", "error", err)
+		}
+	}()
+	containers, err := runtime.Exited(ctx)
+	layers = map[string]layer{}
+	for _, one := range containers {
+		if known, found := before.Value[one.ID]; found {
+			layers[one.ID] = known
+			continue
+		}
+		dir, err := runtime.UpperDir(ctx, one.ID)
+		if err != nil {
+			return nil, err
+		}
+		// A container with no overlay gets the zero layer, so that it is not asked about again.
+		layers[one.ID] = layer{}
+		if upper, err := c.host.Resolve(dir); dir != "" && err == nil {
+			layers[one.ID] = layer{pod: Identity{one.PodUID, one.PodNamespace, one.PodName}, container: one.Name, id: one.ID, upper: upper, created: one.Created}
+		}
+	}
+	return layers, err
+}
+
+// crio reads CRI-O's list of containers, which has the exited ones too.
+type crio struct {
+	// hostMounts is the mount table of the host's own namespace.
+	hostMounts string
+	lists      map[string]crioList
+}
+
+// crioList is one of CRI-O's files as last read. It is read again when its time or size changes.
+type crioList struct {
+	written time.Time
+	size    int64
+	layers  []layer
+}
+
+// privateMounts returns the host's own table on a node that runs CRI-O. CRI-O makes its store a private
+// mount, so the overlays that it mounts there never reach the agent's container.
+func (c *crio) privateMounts(in Input) []stats.Mount {
+	if !isCRIOImages(in.Layout.Containers) {
+		return nil
+	}
+	table, _ := os.ReadFile(c.hostMounts)
+	return stats.ParseMounts(table)
+}
+
+// isCRIOImages reports whether dir is one such as CRI-O gives for its images: overlay-images in its store.
+func isCRIOImages(dir string) bool { return strings.HasPrefix(path.Base(dir), "overlay") }
+
+// layers looks in each store that the runtime names, or that a mounted layer is in.
+func (c *crio) layers(host stats.Host, in Input, overlays map[string]stats.Device) []layer {
+	stores := map[string]bool{}
+	if dir := in.Layout.Containers; isCRIOImages(dir) {
+		stores[path.Dir(dir)] = true
+	} else if dir != "" {
+		stores[dir] = true
+	}
+	for upper := range overlays {
+		if path.Base(upper) == "diff" {
+			stores[path.Join(upper, "../../..")] = true
+		}
+	}
+	var all []layer
+	lists := map[string]crioList{}
+	for store := range stores {
+		for _, file := range []string{"containers.json", "volatile-containers.json"} {
+			name := path.Join(store, "overlay-containers", file)
+			if in.Mounts.KindOnPath(name) != stats.Local {
+				continue
+			}
+			info, err := os.Stat(host.Path(name))
+			if err != nil {
+				continue
+			}
+			list := c.lists[name]
+			if !list.written.Equal(info.ModTime()) || list.size != info.Size() {
+				// While the list cannot be read, the last good one stands.
+				if layers, err := readCRIOList(host.Path(name), store); err == nil {
+					list = crioList{info.ModTime(), info.Size(), layers}
+				}
+			}
+			lists[name], all = list, append(all, list.layers...)
+		}
+	}
+	c.lists = lists
+	return all
+}
+
+func readCRIOList(name, store string) ([]layer, error) {
+	var containers []struct {
+		ID, Layer string
+		Names     []string
+		Created   time.Time
+	}
+	if _, err := readJSON(name, &containers); err != nil {
+		return nil, err
+	}
+	var layers []layer
+	for _, c := range containers {
+		for _, name := range c.Names {
+			// k8s_<container>_<pod>_<namespace>_<uid>_<attempt>. POD is a sandbox's container.
+			fields := strings.Split(name, "_")
+			if len(fields) == 6 && fields[0] == "k8s" && fields[1] != "POD" && c.Layer != "" && !strings.ContainsAny(c.Layer, "/.") {
+				layers = append(layers, layer{
+					pod: Identity{fields[4], fields[3], fields[2]}, container: fields[1], id: c.ID,
+					upper: path.Join(store, "overlay", c.Layer, "diff"), created: c.Created,
+				})
+			}
+		}
+	}
+	return layers, nil
+}

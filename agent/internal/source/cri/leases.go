@@ -1,0 +1,93 @@
+package cri
+
+import (
+	"context"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	leases "github.com/containerd/containerd/api/services/leases/v1"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// A client of containerd's holds a lease on what it is still putting together. That of a pull expires, and has blobs that came
+// from a registry or are on their way. A pull that is cut off leaves its lease behind for a day, and each new try takes another.
+
+const expiryLabel = "containerd.io/gc.expire"
+
+// addLeases adds an item for each lease, but only one for all the pulls from a repository.
+func (s *containerdStore) addLeases(ctx context.Context) error {
+	client := leases.NewLeasesClient(s.conn)
+	reply, err := client.List(ctx, &leases.ListRequest{})
+	if len(reply.GetLeases()) == 0 {
+		return err
+	}
+	downloads, pulls := s.listDownloads(), map[string]*Item{}
+	for _, lease := range reply.GetLeases() {
+		held, err := client.ListResources(ctx, &leases.ListResourcesRequest{ID: lease.GetID()})
+		if err != nil && status.Code(err) != codes.NotFound {
+			return err
+		}
+		paths, repository := s.followResources(held.GetResources(), downloads)
+		if repository == "" || lease.GetLabels()[expiryLabel] == "" {
+			s.add(Item{Kind: ItemLease, ID: lease.GetID(), Name: lease.GetID(), Paths: paths})
+			continue
+		}
+		if pulls[repository] == nil {
+			pulls[repository] = &Item{Kind: ItemPull, Name: repository, Remove: s.ctr("leases", "rm", "--sync")}
+		}
+		pull := pulls[repository]
+		pull.Paths, pull.Remove = append(pull.Paths, paths...), append(pull.Remove, lease.GetID())
+		if began := lease.GetCreatedAt().AsTime(); began.After(pull.Created) {
+			pull.Created = began
+		}
+	}
+	// containerd makes its socket anew when it starts.
+	socket, err := os.Stat(s.host.Path(s.socket))
+	for _, pull := range pulls {
+		pull.Paths, pull.Live = slices.Compact(slices.Sorted(slices.Values(pull.Paths))), err != nil || !pull.Created.Before(socket.ModTime())
+		s.add(*pull)
+	}
+	return nil
+}
+
+// followResources returns what a lease keeps on the disk, and the repository that the most of its blobs came from, if any.
+// A base layer may have come from another.
+func (s *containerdStore) followResources(resources []*leases.Resource, downloads map[string]string) (paths []string, repository string) {
+	blobsFrom := map[string]int{}
+	for _, resource := range resources {
+		switch id, kind := resource.GetID(), resource.GetType(); {
+		case strings.HasPrefix(kind, "snapshots/"):
+			paths = s.followSnapshot(paths, id)
+		case kind == "ingests" && downloads[id] != "":
+			paths = append(paths, downloads[id])
+		case kind == "content":
+			paths = s.followBlob(paths, id)
+			from := s.repositoryOf(id)
+			// Only a manifest refers to other blobs, and it is what was asked for.
+			if len(s.followBlob(nil, id)) > 1 {
+				blobsFrom[from] += len(resources)
+			}
+			if blobsFrom[from]++; from != "" && (repository == "" || blobsFrom[from] > blobsFrom[repository]) {
+				repository = from
+			}
+		}
+	}
+	return paths, repository
+}
+
+// listDownloads returns the folder of each blob of the namespace that has not arrived whole, by the name that leases have for it.
+func (s *containerdStore) listDownloads() map[string]string {
+	downloads, parent := map[string]string{}, path.Join(s.root, contentFolder, "ingest")
+	entries, _ := os.ReadDir(s.host.Path(parent)) // What cannot be read stays a plain folder.
+	for _, entry := range entries {
+		folder := path.Join(parent, entry.Name())
+		name, _ := os.ReadFile(s.host.Path(path.Join(folder, "ref")))
+		if key := parseSnapshotKey(name); key.namespace == s.namespace {
+			downloads[key.name] = folder
+		}
+	}
+	return downloads
+}

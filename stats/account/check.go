@@ -1,0 +1,219 @@
+package account
+
+import "time"
+
+// This file is the evidence for timestamps.
+//
+// The remainder is what statfs shows in use, less all that the account has counted. It is not zero, because of the filesystem's
+// own blocks and of what is not read. But every change that is counted moves both sides alike, so the remainder moves only when
+// a change has been missed. An area that was right while the remainder stood at some level is therefore right for as long as the
+// remainder stays there, and its timestamp advances without a look at its files.
+//
+// Say the remainder is 40 MiB, and a process adds 6 MiB to a file through a memory map. It is now 46 MiB, and all timestamps stop.
+// If a survey finds the file, the remainder is 40 MiB again, and all go on. If not, each area that has been surveyed since
+// the move goes on by itself, for as long as the remainder stays at 46 MiB. Once all areas with Priority have, that is the new level.
+
+const (
+	// stampTolerance is how far the remainder may move before timestamps stop. Surveys begin at searchTolerance, so that
+	// slow drift seldom stops them.
+	stampTolerance  = 1 << 20
+	searchTolerance = stampTolerance / 2
+	// A move counts once it has lasted for settleTime. Most end sooner, as when a large file's blocks are still being freed.
+	settleTime = 375 * time.Millisecond
+	// A level is trusted once it has lasted for trustAfter.
+	trustAfter = 2 * time.Second
+)
+
+// level is where the remainder stands. statfs is read before and after a pass, and what the pass saw lies between the two.
+type level struct {
+	low, high int64
+	inodes    int64
+}
+
+func (l level) highest() amount { return amount{l.high, l.inodes} }
+
+func (l level) plus(bytes int64) level { return level{l.low + bytes, l.high + bytes, l.inodes} }
+
+// beyond returns by how many bytes l is surely above other, or below it if negative.
+func (l level) beyond(other level) int64 {
+	return max(l.low-other.high, 0) + min(l.high-other.low, 0)
+}
+
+func (l level) isNear(other level, tolerance int64) bool { return abs(l.beyond(other)) <= tolerance }
+
+// narrowedBy returns what l has in common with other, or l if that is nothing. A level that was taken during a burst of writes is
+// wide, and would otherwise hide a change of that size for good.
+func (l level) narrowedBy(other level) level {
+	if l.beyond(other) != 0 {
+		return l
+	}
+	return level{max(l.low, other.low), min(l.high, other.high), l.inodes}
+}
+
+// stay is a level at which the remainder has stood since some time.
+type stay struct {
+	level
+	since time.Time
+}
+
+// balance follows the remainder from pass to pass.
+type balance struct {
+	// used is what statfs last showed. latest and previous are the levels of the last two passes.
+	used             amount
+	usedAt           time.Time
+	latest, previous level
+	// present is where the remainder stands, apart from moments. leftAt is when it moved away, or zero while it is there.
+	present stay
+	leftAt  time.Time
+	// trusted is the last level at which every area with Priority was found to be right.
+	trusted stay
+	// isLagging is true while some area has changes that are not counted yet.
+	isLagging bool
+}
+
+// update takes one pass's level. oldestCheck is the time since which every area with Priority has been found to be right.
+func (b *balance) update(now time.Time, seen level, oldestCheck time.Time) {
+	if b.present.since.IsZero() {
+		// The areas are first read from now on, so none can be wrong yet.
+		b.trusted, b.present, b.latest = stay{seen, now}, stay{seen, now}, seen
+	}
+	b.previous, b.latest = b.latest, seen
+	if b.previous.isNear(seen, 0) && !b.isLagging {
+		both := level{min(seen.low, b.previous.low), max(seen.high, b.previous.high), 0}
+		b.trusted.level, b.present.level = b.trusted.narrowedBy(both), b.present.narrowedBy(both)
+	}
+	switch {
+	case seen.isNear(b.trusted.level, searchTolerance):
+		// The missed change has been found. If its level were kept, the next hidden write of the same size would pass for it.
+		b.present, b.leftAt = b.trusted, time.Time{}
+	case seen.isNear(b.present.level, searchTolerance):
+		b.leftAt = time.Time{}
+		if !oldestCheck.Before(b.present.since) && now.Sub(b.present.since) >= trustAfter && !b.isLagging {
+			b.trusted = b.present
+		}
+	case b.leftAt.IsZero():
+		b.leftAt = now
+	case now.Sub(b.leftAt) >= settleTime:
+		b.present, b.leftAt = stay{seen, now}, time.Time{}
+	}
+}
+
+// vouchesFor reports whether an area that was found to be right at checkedAt still is, to within a tolerance.
+func (b *balance) vouchesFor(checkedAt time.Time, tolerance int64) bool {
+	for _, s := range [...]stay{b.trusted, b.present} {
+		if !checkedAt.Before(s.since) && b.latest.isNear(s.level, tolerance) {
+			return true
+		}
+	}
+	return false
+}
+
+// moved returns how far a level is from the nearer of the two that the remainder is known to stand at.
+func (b *balance) moved(seen level) int64 {
+	if fromTrusted := seen.beyond(b.trusted.level); abs(fromTrusted) < abs(seen.beyond(b.present.level)) {
+		return fromTrusted
+	}
+	return seen.beyond(b.present.level)
+}
+
+// evidence is what an area's timestamp rests on.
+type evidence struct {
+	// checkedAt is the start of its last survey that found nothing missing.
+	checkedAt time.Time
+	// vouchedAt is the start of the last pass in which the remainder showed that it can have missed no change.
+	vouchedAt time.Time
+	// heardUntil is the time before which none of its events was lost.
+	heardUntil time.Time
+	// doubtedSince is when the remainder moved far enough for a survey. It is zero while the area is not in doubt.
+	doubtedSince time.Time
+	// remainderAtStamp is where the remainder stood when the area was last known to be right.
+	remainderAtStamp amount
+}
+
+// isInDoubt leaves out a doubt that may still end by itself.
+func (e *evidence) isInDoubt(now time.Time) bool {
+	return !e.doubtedSince.IsZero() && now.Sub(e.doubtedSince) >= settleTime
+}
+
+// check compares the account with two readings of statfs, and advances the areas' evidence as far as that allows. It returns
+// how widely to look for open files, if that might explain a move.
+func (a *account) check(before, after amount, done look) (wider look) {
+	b := &a.balance
+	counted := a.total.minus(a.discovered).plus(a.writers.sumDeleted())
+	counted.bytes -= a.clones.doubledBytes
+	remainder := func(used amount) int64 {
+		// XFS counts its inodes as used space, and ext4 does not.
+		return used.bytes - used.inodes*int64(a.mounts.xfs.InodeSize) - counted.bytes
+	}
+	seen := level{min(remainder(before), remainder(after)), max(remainder(before), remainder(after)), after.inodes - counted.inodes}
+	seen = a.withoutReserves(seen)
+
+	oldestCheck := a.now
+	b.used, b.usedAt, b.isLagging = after, a.now, len(a.unplaced.byHandle) > 0
+	for _, area := range a.areas {
+		b.isLagging = b.isLagging || len(area.round)+len(area.waiting) > 0
+		if area.hasPriority && area.isMeasured() && !a.isPolled(area) {
+			oldestCheck = earlier(oldestCheck, area.checkedAt)
+		}
+	}
+	b.update(a.now, seen, oldestCheck)
+
+	wider = a.writers.widerLook(a.now, seen, counted.bytes, done, b.isLagging)
+	if wider > done {
+		return wider
+	}
+	for _, area := range a.areas {
+		a.weighEvidence(area)
+	}
+	return wider
+}
+
+func (a *account) weighEvidence(area *area) {
+	if !area.isMeasured() || a.isPolled(area) {
+		return
+	}
+	if !a.hasLostEvents(area) {
+		area.heardUntil = a.now
+	}
+	// A scan of /proc is about to find the writer, and with it a number that is exact.
+	if a.balance.vouchesFor(area.checkedAt, stampTolerance) && !a.writers.awaitsScan {
+		area.vouchedAt, area.remainderAtStamp = a.now, a.balance.latest.highest()
+	}
+	if a.balance.vouchesFor(area.checkedAt, searchTolerance) {
+		area.doubtedSince = time.Time{}
+	} else if area.doubtedSince.IsZero() {
+		area.doubtedSince = a.now
+	}
+}
+
+// stampOf returns the latest instant at which the size of an area that is between two rounds is known to have been true.
+func (a *account) stampOf(area *area) time.Time {
+	followedUntil := earlier(area.vouchedAt, area.heardUntil)
+	if len(a.unplaced.byHandle) > 0 {
+		followedUntil = earlier(followedUntil, a.unplaced.since)
+	}
+	if len(area.waiting) > 0 {
+		followedUntil = earlier(followedUntil, area.waitingSince)
+	}
+	return later(area.lastSurvey.started, followedUntil)
+}
+
+// Growth counts as unexplained from 1/notableFraction of the disk, and never below these amounts.
+const notableFraction, minNotableBytes, minNotableInodes = 2000, 4 << 20, 256
+
+// unexplained returns how far the remainder has risen since the oldest timestamp of an area with Priority.
+func (a *account) unexplained() (risen amount) {
+	for _, area := range a.areas {
+		if area.hasPriority && area.isMeasured() && area.remainderAtStamp != (amount{}) {
+			risen.bytes = max(risen.bytes, a.balance.latest.low-area.remainderAtStamp.bytes)
+			risen.inodes = max(risen.inodes, a.balance.latest.inodes-area.remainderAtStamp.inodes)
+		}
+	}
+	if risen.bytes < max(a.mounts.capacity.bytes/notableFraction, minNotableBytes) {
+		risen.bytes = 0
+	}
+	if risen.inodes < max(a.mounts.capacity.inodes/notableFraction, minNotableInodes) || a.balance.used.inodes == 0 {
+		risen.inodes = 0
+	}
+	return risen
+}

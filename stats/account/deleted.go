@@ -1,0 +1,74 @@
+package account
+
+import (
+	"slices"
+
+	"github.com/plimsoll-io/plimsoll/internal/linux/dirfd"
+	"github.com/plimsoll-io/plimsoll/stats"
+	"github.com/plimsoll-io/plimsoll/stats/account/internal/openfiles"
+)
+
+// DeletedOn lists the files of a filesystem that are deleted and still open: from its account, if it has one.
+func (s *Accounts) DeletedOn(device stats.Device) ([]DeletedFile, error) {
+	for _, snapshot := range s.Snapshots() {
+		if snapshot.Device == device {
+			return snapshot.Deleted, nil
+		}
+	}
+	return s.options.FindDeleted(device)
+}
+
+// FindDeleted looks once through every process for the files of a filesystem that are deleted and still open.
+func (o Options) FindDeleted(device stats.Device) ([]DeletedFile, error) {
+	open := openfiles.Set{
+		Owner: o.Owner, Changed: func(*openfiles.File) {},
+		Locate: func(on uint64, p string) (string, bool) { return p, stats.Device(on) == device },
+	}
+	if open.Owner == nil {
+		open.Owner = func(int) (string, bool) { return "", true }
+	}
+	err := open.ScanAll()
+	return deletedIn(&open), err
+}
+
+// deletedIn lists each deleted file once, however many descriptors it has.
+func deletedIn(open *openfiles.Set) (deleted []DeletedFile) {
+	type identity struct {
+		inode uint64
+		born  int64
+	}
+	var files []*openfiles.File
+	for _, f := range open.Files {
+		if f.Deleted {
+			files = append(files, f)
+		}
+	}
+	slices.SortStableFunc(files, func(x, y *openfiles.File) int { return claimOn(y) - claimOn(x) })
+	positions := make(map[identity]int, len(files))
+	for _, f := range files {
+		id := identity{f.Stat.Inode, f.Stat.Born}
+		if i, isListed := positions[id]; !isListed {
+			positions[id] = len(deleted)
+			deleted = append(deleted, DeletedFile{amount{f.Stat.Bytes(), 1}.at(f.Time), f.Path, []int{f.PID()}, f.Owner, f.Program})
+		} else if !slices.Contains(deleted[i].PIDs, f.PID()) {
+			deleted[i].PIDs = append(deleted[i].PIDs, f.PID())
+		}
+	}
+	for owner, excess := range open.OverLimit {
+		if excess.Inodes > 0 {
+			deleted = append(deleted, DeletedFile{Usage: amount{excess.Blocks * dirfd.BlockSize, excess.Inodes}.at(excess.Time), Owner: owner})
+		}
+	}
+	return deleted
+}
+
+// claimOn ranks the holders of one deleted file. It counts for a writer before a reader, and then for an owner before the host.
+func claimOn(f *openfiles.File) (rank int) {
+	if f.Writing {
+		rank += 2
+	}
+	if f.Owner != "" {
+		rank++
+	}
+	return rank
+}

@@ -1,0 +1,102 @@
+package account
+
+import (
+	"github.com/plimsoll-io/plimsoll/internal/linux/dirfd"
+	"github.com/plimsoll-io/plimsoll/internal/walk"
+)
+
+// This file decides how one file is counted: in its folder's sum, by its name, or as a shared file.
+
+// A file whose length and blocks differ by minHole can change its blocks with no event. Holes fill through a memory map, and
+// XFS takes back what it has allocated past a file's end.
+const minHole = 64 << 10
+
+func (a *account) idOf(stat dirfd.Stat) fileID {
+	if a.mounts.fstype != "btrfs" {
+		return fileID(stat.Inode)
+	}
+	const inodeBits = 44
+	return fileID(stat.Inode + stat.Device<<inodeBits)
+}
+
+// replaceFile brings one name of an indexed folder up to date. e has the zero Stat if the name is gone.
+func (a *account) replaceFile(f *folder, e walk.Entry, c change) {
+	before, found := f.take(e.Name)
+	if e.Stat.Type != 0 && !e.Stat.IsDir() {
+		a.addFile(f, &f.contents, e, before, c)
+	} else {
+		a.unwatch(f, e.Name)
+	}
+	// This comes last, so that a shared file is not forgotten and found anew.
+	if found && before.isShared {
+		a.dropName(before.id, f.area)
+	}
+}
+
+func (a *account) removeFile(f *folder, from *contents, name dirfd.Name) {
+	if before, found := from.take(name); found && before.isShared {
+		a.dropName(before.id, f.area)
+	}
+}
+
+// addFile counts a file of f in some contents. before is what was known under its name, if anything.
+func (a *account) addFile(f *folder, to *contents, e walk.Entry, before namedFile, c change) {
+	found := file{id: a.idOf(e.Stat), bytes: e.Stat.Bytes(), isNew: a.isNew(e.Stat)}
+	isKnown := before.id == found.id
+	// Asking for extents costs far more than a stat, so it is not repeated for each poll of a file that has none in common.
+	isPollOfUnshared := f.job.walker == nil && !c.fromEvent && isKnown && !before.isShared
+	a.shareIfNeeded(f, e, &found, c, !isPollOfUnshared)
+
+	isLarge := e.Stat.IsRegular() && max(found.bytes, e.Stat.Size) >= a.largeFrom
+	if e.Depth == 0 {
+		hasGrown := isLarge && !f.undiscovered && (!isKnown || before.bytes != found.bytes)
+		switch {
+		case c.unclosed && e.Stat.IsRegular() && e.Stat.Links == 1, hasGrown && !c.closed:
+			a.watch(f, e.Name, true)
+		case isLarge && abs(e.Stat.Size-found.bytes) >= minHole:
+			a.watch(f, e.Name, false)
+		case c.closed:
+			a.unwatch(f, e.Name)
+		}
+	}
+	if e.Depth == 0 && (isLarge || f.marks.mark().EveryFile) {
+		a.addNamed(f, to, e.Name, a.withGrowth(f, found, before, c))
+	} else if to.add(found); to.index != nil && e.Depth == 0 {
+		to.index[hashName(e.Name)] = found
+	}
+}
+
+// withGrowth works out how much of a file was there before the account began, and who has added the rest.
+func (a *account) withGrowth(f *folder, found file, before namedFile, c change) namedFile {
+	named := namedFile{file: found, writer: c.by}
+	switch {
+	case before.id == found.id:
+		named.firstBytes = min(before.firstBytes, found.bytes)
+		// A file stays its writer's until another one adds to it.
+		if before.writer != (writer{}) && (c.by == writer{} || found.bytes <= before.bytes) {
+			named.writer = before.writer
+		}
+	case found.isNew:
+	case f.listedAt.IsZero() || c.movedIn:
+		named.firstBytes = found.bytes
+	default:
+		// It was one of the folder's small old files, whose sizes are known only in sum.
+		named.firstBytes = max(min(found.bytes, a.largeFrom, f.sum.bytes-f.newInSum.bytes-f.ownBytes), 0)
+	}
+	return named
+}
+
+func (a *account) addNamed(f *folder, to *contents, name dirfd.Name, named namedFile) {
+	if to.named == nil {
+		to.named = map[string]namedFile{}
+	}
+	// A listing can come to a name twice if it is renamed meanwhile.
+	if _, twice := to.named[string(name.Bytes())]; twice {
+		a.removeFile(f, to, name)
+	}
+	if to.named[name.String()] = named; named.isShared {
+		to.sharedIDs = append(to.sharedIDs, named.id)
+	} else {
+		to.summedIDs = to.summedIDs.with(idRange{named.id, named.id + 1})
+	}
+}

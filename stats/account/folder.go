@@ -1,0 +1,245 @@
+package account
+
+import (
+	"path"
+	"slices"
+	"time"
+
+	"github.com/plimsoll-io/plimsoll/internal/linux/dirfd"
+	"github.com/plimsoll-io/plimsoll/stats"
+)
+
+// folder is one folder of the disk.
+type folder struct {
+	// name is a whole path for the top of a mount, which has no parent.
+	name     string
+	parent   *folder
+	children map[string]*folder
+	// handle is empty without fanotify.
+	handle dirfd.Handle
+	marks  *markTree
+	// area is the one that the folder counts in. It is nil while the folder is detached. ownArea is set if an area starts here.
+	area, ownArea *area
+
+	contents
+	// listedAt is the start of the last listing, and zero until there has been one.
+	listedAt time.Time
+	// changes waits for a job, and job is under way. Both are nil for nearly all folders.
+	changes *changes
+	job     *job
+
+	// undiscovered is true for a folder that is older than the account and has not been listed yet. What its first listing
+	// finds was there all along, and so explains no growth of the disk.
+	undiscovered bool
+	// mayBeWrong is true for a folder that is on its way out of an area which was in doubt.
+	mayBeWrong bool
+	// unseen is true while a listing of the parent has yet to come to this folder.
+	unseen bool
+}
+
+func (f *folder) path() string {
+	var names []string
+	for ; f != nil; f = f.parent {
+		names = append(names, f.name)
+	}
+	slices.Reverse(names)
+	return path.Join(names...)
+}
+
+// each visits a folder and all below it.
+func (f *folder) each(visit func(*folder)) {
+	visit(f)
+	for _, child := range f.children {
+		child.each(visit)
+	}
+}
+
+func (f *folder) isIdle() bool { return f.changes == nil && f.job == nil }
+
+// nearest returns the deepest known folder on a path, and the rest of that path. It returns nil if no mount shows the path.
+func (a *account) nearest(p string) (f *folder, rest []string) {
+	for root, top := range a.tops {
+		if below, beneath := stats.Beneath(root, p); beneath {
+			f, rest = top, slices.Collect(names(below))
+		}
+	}
+	for len(rest) > 0 && f.children[rest[0]] != nil {
+		f, rest = f.children[rest[0]], rest[1:]
+	}
+	return f, rest
+}
+
+// reach returns the folder at a path, and adds those on the way that are not known yet. It lists none of them. So a pod's
+// folder can be measured, and a busy log followed, long before the first reading of the disk has come there.
+//
+// It returns nil if there is no such folder. It does so too if there is no room for it, and then has the folder around it
+// listed again. With an error, it is not known whether the folder exists.
+func (a *account) reach(p string) (f *folder, err error) {
+	f, rest := a.nearest(p)
+	for _, name := range rest {
+		if f, err = a.lookUpSubfolder(f, name); f == nil {
+			break
+		}
+	}
+	if dirfd.Absent(err) {
+		return nil, nil
+	}
+	a.noteFailure(err)
+	return f, err
+}
+
+func (a *account) lookUpSubfolder(parent *folder, name string) (*folder, error) {
+	dir, err := a.mounts.openFolder(parent)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	self, err := dir.Stat()
+	var stat dirfd.Stat
+	if err == nil {
+		stat, err = dir.Entry(dirfd.NewName(name), self.Device)
+	}
+	if err != nil || !stat.IsDir() {
+		return nil, err
+	}
+	child, err := a.subfolder(parent, dir, name, stat)
+	// A folded parent has the subfolder in its own sum, and one with no room must take it in.
+	if parent.folded || child == nil && err == nil {
+		a.noteAll(parent)
+	}
+	if child != nil && child.listedAt.IsZero() {
+		a.queueFirstListing(child)
+	}
+	return child, err
+}
+
+// subfolder returns the folder that a name in parent leads to. That is the one that was there before, one that has been
+// moved here with all that is known of it, or a new one. It returns nil if there is no room for a new one.
+func (a *account) subfolder(parent *folder, dir dirfd.Dir, name string, stat dirfd.Stat) (*folder, error) {
+	var handle dirfd.Handle
+	if a.events.listener != nil {
+		var err error
+		if handle, err = dir.Handle(name); err != nil {
+			return nil, err
+		}
+	}
+	child := parent.children[name]
+	if child != nil && child.handle == handle {
+		child.unseen = false
+		return child, nil
+	}
+	if child != nil {
+		a.detach(child)
+	}
+	child = a.byHandle[handle]
+	switch {
+	case child != nil && a.tops[child.name] == child:
+		return child, nil // The host has mounted it as well, and it counts there.
+	case child != nil:
+		a.takeOut(child, parent)
+	case parent.marks.child(name) == nil && !a.hasRoomForFolder(parent.area):
+		return nil, nil
+	default:
+		child = &folder{handle: handle, undiscovered: a.isUndiscovered(parent, stat)}
+		if parent.folded {
+			child.writer = parent.writer
+		}
+		a.register(child)
+		a.claimEvents(child)
+	}
+	a.attach(child, parent, name)
+	return child, nil
+}
+
+// isUndiscovered reports whether a subfolder that is new to the account has been on the disk all along, and counted nowhere.
+func (a *account) isUndiscovered(parent *folder, stat dirfd.Stat) bool {
+	if parent.area == nil || parent.area.isMeasured() || a.isNew(stat) {
+		return false
+	}
+	// A folded sum has what was below it. That goes for all levels: when a is unfolded, a/b is new to the account and not yet
+	// listed, but its bytes and those of a/b/c have been counted before.
+	wasInASum := parent.folded || parent.listedAt.IsZero() && !parent.undiscovered
+	return !wasInASum
+}
+
+// isNew reports whether a file or a folder was born after the account began.
+func (a *account) isNew(stat dirfd.Stat) bool { return stat.Born > a.startedAt }
+
+func (a *account) hasRoomForFolder(in *area) bool {
+	if in == nil {
+		return false
+	}
+	if a.folders >= a.limits.folders {
+		a.forgetDetached(0)
+	}
+	return fits(in.folders, a.folders, a.limits.folders)
+}
+
+func (a *account) register(f *folder) {
+	a.folders++
+	if f.handle != "" {
+		a.byHandle[f.handle] = f
+	}
+}
+
+// takeOut prepares a known folder for a move into parent.
+func (a *account) takeOut(f, parent *folder) {
+	// Events can be worked on in any order. After "mv a/b b; mv a b/a", b may still be known as a's child when a turns up in it.
+	for above := parent; above != nil; above = above.parent {
+		if above.parent == f {
+			a.detach(above)
+			break
+		}
+	}
+	if f.parent != nil {
+		delete(f.parent.children, f.name)
+	}
+	delete(a.detached, f)
+}
+
+func (a *account) attach(f, parent *folder, name string) {
+	if parent.children == nil {
+		parent.children = map[string]*folder{}
+	}
+	f.name, f.parent, f.unseen, parent.children[name] = name, parent, false, f
+	a.place(f, true)
+}
+
+// detach takes a folder that has lost its name out of the areas. It may turn up under another name, so it is kept for a while.
+// That is why moving a million files costs no reading.
+func (a *account) detach(f *folder) {
+	if f.parent == nil {
+		return
+	}
+	delete(f.parent.children, f.name)
+	f.parent, f.name = nil, ""
+	a.place(f, true)
+	if a.detached[f] = a.now; f.handle == "" {
+		a.forget(f)
+	}
+}
+
+// keepDetachedFor is how long a folder's new parent may take to come to it.
+const keepDetachedFor = 10 * time.Second
+
+func (a *account) forgetDetached(olderThan time.Duration) {
+	for f, at := range a.detached {
+		if a.now.Sub(at) >= olderThan {
+			a.forget(f)
+		}
+	}
+}
+
+// forget frees a folder that counts in no area, and all below it.
+func (a *account) forget(top *folder) {
+	delete(a.detached, top)
+	top.each(func(f *folder) {
+		a.endJob(f)
+		a.unmute(f)
+		a.release(f, &f.contents)
+		f.changes = nil
+		delete(a.byHandle, f.handle)
+		delete(a.changing, f)
+		a.folders--
+	})
+}

@@ -1,0 +1,53 @@
+package account
+
+import (
+	"time"
+
+	"github.com/plimsoll-io/plimsoll/stats/account/internal/notify"
+)
+
+// The shares of one core that the work may use.
+const (
+	// followCPU is for the changes of one area. It is also what the first reading of a disk gets, apart from the areas with Priority.
+	followCPU = 0.2
+	// searchCPU is for finding a change that brought no event: by scans of /proc, and by surveys of the areas with Priority.
+	searchCPU = 0.1
+	// recountCPU is for the same surveys of all other areas.
+	recountCPU = 0.01
+	// auditCPU is for the scans and the surveys that nothing calls for.
+	auditCPU = 0.0003
+)
+
+const (
+	// slowAfter is how long an area may lag before it is called Slow.
+	slowAfter = 2 * time.Second
+	// Nobody waits for a pass that has run for stuckAfter, and after hungAfter its areas are called Hung.
+	stuckAfter, hungAfter = 250 * time.Millisecond, 5 * time.Second
+)
+
+// limits has the settings that a test needs to change.
+type limits struct {
+	// These bound memory. A folder takes about 300 bytes, a shared file 150, and a file in a changing folder 50. One area
+	// may have two thirds of each.
+	folders, sharedFiles, indexedFiles int
+	// auditCPU replaces the constant. With 0 there are no audits.
+	auditCPU float64
+	// maxScanGap is the longest that a few bytes which do not add up wait for a scan of /proc.
+	maxScanGap time.Duration
+	// noEvents acts as a kernel without fanotify.
+	noEvents      bool
+	probeOverlays func() error
+}
+
+func defaultLimits() limits {
+	return limits{
+		folders: 150_000, sharedFiles: 300_000, indexedFiles: 1_500_000,
+		auditCPU: auditCPU, maxScanGap: time.Minute, probeOverlays: notify.ProbeOverlays,
+	}
+}
+
+// fits reports whether an area that has so many of something may have one more, when the whole disk has so many. A small area
+// always may, so that the large ones cannot take all the room.
+func fits(inArea, onDisk, limit int) bool {
+	return inArea < limit/1000 || inArea < limit*2/3 && onDisk < limit
+}

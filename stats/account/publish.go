@@ -1,0 +1,181 @@
+package account
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"time"
+)
+
+// shown is what is published of an area. It is made anew only when the area has changed, and only between two rounds, when
+// its size is whole. A folder that has been moved within the area, for example, is missing from it in the middle of one.
+type shown struct {
+	// areas has the area itself, and then the files that it lists.
+	areas []Area
+	stamp time.Time
+	// listedUntil is the time up to which every change of its names has been worked on.
+	listedUntil time.Time
+}
+
+func (a *account) publish() *Snapshot {
+	b := &a.balance
+	s := &Snapshot{
+		Device: a.device, Plan: a.planInUse, Used: b.used.at(b.usedAt), OverheadBytes: a.mounts.overhead(b.used.inodes),
+		Deleted: a.writers.deleted, Crowded: slices.Sorted(maps.Keys(a.writers.open.OverLimit)),
+		Unexplained: a.unexplained().at(a.now), Polled: a.whyPolled(), Overflows: a.events.overflows, Unreached: a.unreached,
+	}
+	a.sortAreas()
+	// indexes has the index in s.Areas of each of a.areas. They differ because of the files in between.
+	indexes, count, isMeasuring := make([]int, len(a.areas)), 0, false
+	for i, area := range a.areas {
+		a.updateShown(area)
+		indexes[i], count = count, count+len(area.shown.areas)
+		isMeasuring = isMeasuring || area.isRead && area.err == nil && area.shown.stamp.IsZero()
+		if area.err != nil && !area.hasPriority {
+			s.Problem = area.err.Error()
+		}
+	}
+	a.measuring = a.measuring && isMeasuring
+	s.Measuring, s.Areas = a.measuring, make([]Area, 0, count)
+	for i, area := range a.areas {
+		for j, out := range area.shown.areas {
+			out.Time, out.ListedUntil, out.Around = area.shown.stamp, area.shown.listedUntil, indexes[i]
+			if j == 0 {
+				out.Around, out.ReservedBytes = -1, area.reserve.bytes
+				out.State, out.Detail = a.stateOf(area)
+				if parent := area.root.parent; parent != nil {
+					out.Around = indexes[parent.area.position]
+				}
+			}
+			s.Areas = append(s.Areas, out)
+		}
+	}
+	for _, o := range slices.Concat(a.shared.linkOverlaps(), a.clones.overlaps) {
+		out := Overlap{Bytes: o.size.bytes, Inodes: o.size.inodes, Elsewhere: o.elsewhere}
+		for _, area := range o.areas {
+			if area.root.area == area {
+				out.Areas = append(out.Areas, indexes[area.position])
+			}
+		}
+		s.Overlaps = append(s.Overlaps, out)
+	}
+	return s
+}
+
+func (a *account) sortAreas() {
+	if !a.areasMoved {
+		return
+	}
+	slices.SortFunc(a.areas, func(x, y *area) int { return strings.Compare(x.path, y.path) })
+	for i, area := range a.areas {
+		area.position = i
+	}
+	a.areasMoved = false
+}
+
+func (a *account) updateShown(area *area) {
+	s := &area.shown
+	isWhole := len(area.round) == 0
+	if isWhole && area.isMeasured() {
+		s.stamp = a.stampOf(area)
+	}
+	if isWhole {
+		if s.listedUntil = a.now; len(area.waiting) > 0 {
+			s.listedUntil = area.waitingSince
+		}
+		if area.isRead && (a.isPolled(area) || a.hasLostEvents(area) || !area.isMeasured()) {
+			s.listedUntil = s.stamp
+		}
+	}
+	if len(s.areas) > 0 {
+		s.areas[0].Path = area.path
+	}
+	// An area with no timestamp yet shows what has been found so far.
+	if !area.isShownStale || !isWhole && !s.stamp.IsZero() {
+		return
+	}
+	area.isShownStale = false
+	// It has to be well within the limits again, so that the state does not flap.
+	if fits(2*area.folders, a.folders, a.limits.folders) && fits(2*area.sharedNames, len(a.shared.byID), a.limits.sharedFiles) {
+		area.limited = ""
+	}
+	own := Area{Path: area.path, IsRead: area.isRead, GrowthIn: area.path}
+	size, growth, files := area.size, maps.Clone(area.growth), []Area(nil)
+	if area.root.marks.splits() {
+		for name, f := range area.root.named {
+			if f.isShared {
+				continue
+			}
+			p, grown := path.Join(area.path, name), f.growth()
+			file := Area{Path: p, IsFile: true, IsRead: area.isRead, GrowthIn: area.path, Usage: amount{f.bytes, 1}.at(time.Time{})}
+			if grown != (amount{}) && growth != nil {
+				file.Growth, growth[f.writer] = listGrowth(map[writer]amount{f.writer: grown}), growth[f.writer].minus(grown)
+			}
+			files, size = append(files, file), size.minus(amount{f.bytes, 1})
+		}
+		slices.SortFunc(files, func(x, y Area) int { return strings.Compare(x.Path, y.Path) })
+	}
+	own.Usage, own.Growth = size.at(time.Time{}), listGrowth(growth)
+	if fastest := area.fastestFolder; fastest != nil && fastest.area == area && hasNearlyAll(fastest.growth(), area.growth) {
+		own.GrowthIn = fastest.path()
+	}
+	s.areas = append([]Area{own}, files...)
+}
+
+func hasNearlyAll(part amount, growth map[writer]amount) bool {
+	var all int64
+	for _, grown := range growth {
+		all += grown.bytes
+	}
+	return part.bytes >= all-all/10
+}
+
+func listGrowth(growth map[writer]amount) (list []Growth) {
+	for by, grown := range growth {
+		out := Growth{Bytes: grown.bytes, Inodes: grown.inodes, Anonymous: by == writer{}}
+		if !out.Anonymous {
+			out.Owner = by.Value()
+		}
+		if grown != (amount{}) {
+			list = append(list, out)
+		}
+	}
+	return list
+}
+
+func (a *account) stateOf(area *area) (State, string) {
+	lagsSince := func(since time.Time) bool { return !since.IsZero() && a.now.Sub(since) > slowAfter }
+	switch {
+	case area.err != nil:
+		return Failed, area.err.Error()
+	case area.shown.stamp.IsZero():
+		return Measuring, ""
+	case area.limited != "":
+		return Limited, area.limited
+	case !lagsSince(area.shown.stamp):
+		return Current, ""
+	case a.isPolled(area):
+		if area.survey != nil && lagsSince(area.survey.started) {
+			return Slow, "it takes long to read"
+		}
+	case a.hasLostEvents(area):
+		return Slow, "notifications were lost, so it waits to be read again"
+	case len(area.round) > 0 && lagsSince(area.roundStarted):
+		return Slow, "it changes faster than its share of the CPU can follow"
+	case lagsSince(area.doubtedSince):
+		return Slow, "changes on its filesystem do not add up, and their writer is being looked for"
+	}
+	return Current, ""
+}
+
+// whyPolled gives the same one of several reasons, in whatever order they come.
+func (a *account) whyPolled() (reason string) {
+	if a.events.err != nil {
+		return a.events.err.Error()
+	}
+	for _, err := range a.events.overlays.unheard {
+		reason = max(reason, err.Error())
+	}
+	return reason
+}
