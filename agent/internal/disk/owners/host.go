@@ -9,6 +9,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kube"
 	"github.com/plimsoll-io/plimsoll/internal/fspath"
+	"github.com/plimsoll-io/plimsoll/stats"
 	"github.com/plimsoll-io/plimsoll/stats/account"
 )
 
@@ -75,6 +76,37 @@ func (m *mapper) addHostPathMounts() {
 			d.mark(p, account.Mark{})
 		}
 	}
+}
+
+// hostPathGrowth returns what the pods have added to the host's folders, by the pod's UID and the name of its volume.
+func (d *diskSplit) hostPathGrowth(trends *Trends) map[trendKey]stats.Usage {
+	certain, guessed := map[trendKey]stats.Usage{}, map[trendKey]stats.Usage{}
+	keyOf := func(uid, volume string) trendKey {
+		return trendKey{device: d.Device, of: ofGuessedGrowth, uid: uid, name: cmp.Or(volume, d.Device.String())}
+	}
+	for i := range d.areas {
+		area := &d.areas[i]
+		for _, growth := range area.Growth {
+			// What a pod writes in a claim is the claim's.
+			if uid, volume := d.writerOf(area.GrowthIn, growth); uid != "" && area.Kind != api.OwnerClaim {
+				sums, key := certain, keyOf(uid, volume)
+				if growth.Anonymous {
+					sums = guessed
+				}
+				sums[key] = plus(sums[key], stats.Usage{Time: cmp.Or(area.ListedUntil, d.Used.Time), Bytes: growth.Bytes, Inodes: growth.Inodes})
+			}
+		}
+	}
+	// What an unknown process added before a pod came cannot be that pod's.
+	for _, mount := range d.hostPathMounts {
+		if _, isAnArea := d.Plan.Marks[mount.path]; isAnArea {
+			key := keyOf(mount.podUID, mount.volume)
+			if since := trends.aboveLowest(key, guessed[key]); since.Bytes > 0 || since.Inodes > 0 {
+				certain[key] = plus(certain[key], since)
+			}
+		}
+	}
+	return certain
 }
 
 // writerOf returns the pod that has added some growth to a folder, and the volume that it wrote through, if that is known.

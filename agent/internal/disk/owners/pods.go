@@ -152,14 +152,8 @@ func (s *Split) folderlessParts(trends *Trends) map[string][]api.Part {
 		for _, uid := range d.Crowded {
 			add(api.PartDeletedOpen, uid, number, stats.Usage{Time: d.Used.Time})
 		}
-		for i := range d.areas {
-			area := &d.areas[i]
-			for _, growth := range area.Growth {
-				// What a pod writes in a claim is the claim's.
-				if uid, volume := d.writerOf(area.GrowthIn, growth); uid != "" && area.Kind != api.OwnerClaim {
-					add(api.PartHostPath, uid, cmp.Or(volume, number), stats.Usage{Time: cmp.Or(area.ListedUntil, d.Used.Time), Bytes: growth.Bytes, Inodes: growth.Inodes})
-				}
-			}
+		for key, grown := range d.hostPathGrowth(trends) {
+			add(api.PartHostPath, key.uid, key.name, grown)
 		}
 		byName := func(a, b trendKey) int { return cmp.Or(cmp.Compare(a.of, b.of), cmp.Compare(a.name, b.name)) }
 		for _, key := range slices.SortedFunc(maps.Keys(sums), byName) {

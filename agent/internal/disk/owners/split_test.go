@@ -34,6 +34,7 @@ var now = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
 type scene struct {
 	Node
 	snapshot account.Snapshot
+	trends   Trends
 }
 
 func emptyDirOf(pod string) string {
@@ -87,8 +88,8 @@ func (s *scene) views() ([]api.Pod, api.Disk) {
 	s.snapshot.Plan = m.Plans()[nodeDevice]
 	split := m.Split([]*account.Snapshot{&s.snapshot})
 	filesystems := []api.Filesystem{{DeviceNumber: nodeDevice.String(), Mountpoint: "/", Roles: []api.Role{api.RoleNode}, CapacityBytes: new(int64(10 << 30))}}
-	ledgers, _ := split.Ledgers(filesystems, now, &Trends{})
-	return split.Pods(PodInput{Filesystems: filesystems, SearchedAt: now}, &Trends{}), ledgers[0]
+	ledgers, _ := split.Ledgers(filesystems, now, &s.trends)
+	return split.Pods(PodInput{Filesystems: filesystems, SearchedAt: now}, &s.trends), ledgers[0]
 }
 
 func image(name string, paths ...string) cri.Item {
@@ -197,6 +198,28 @@ func TestAPartThatCannotBeLookedForIsUnknown(t *testing.T) {
 		change(&s.snapshot)
 		if pods, _ := s.views(); pods[0].UsedBytes != nil || len(pods[0].Parts) != 1 || pods[0].Parts[0].Detail != "refused" {
 			t.Errorf("when %s cannot be opened, the pod is %+v", name, pods[0])
+		}
+	}
+}
+
+func TestAnUnknownWritersGrowthIsAPodsOnlySinceItCame(t *testing.T) {
+	s := newScene(map[string]int64{"/var/lib/data": 50})
+	s.Cluster.Pods["a"].Spec = corev1.PodSpec{
+		Containers: []corev1.Container{{VolumeMounts: []corev1.VolumeMount{{Name: "host"}}}},
+		Volumes:    []corev1.Volume{{Name: "host", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/var/lib/data"}}}},
+	}
+	area := &s.snapshot.Areas[s.area("/var/lib/data")]
+	for _, step := range []struct{ grown, want int64 }{{40, 0}, {47, 7}, {10, 0}, {12, 2}} {
+		area.GrowthIn, area.Growth = area.Path, []account.Growth{{Bytes: step.grown, Anonymous: true}}
+		pods, _ := s.views()
+		var got int64
+		for _, part := range pods[0].Parts {
+			if part.Kind == api.PartHostPath {
+				got += *part.UsedBytes
+			}
+		}
+		if got != step.want {
+			t.Errorf("at %d bytes of growth the pod has added %d, want %d", step.grown, got, step.want)
 		}
 	}
 }

@@ -19,11 +19,33 @@ type trendKey struct {
 	name, uid, path string
 }
 
-const ofWholeDisk, ofGrowth, ofDeletedGrowth = "disk", "growth", "deleted growth"
+const ofWholeDisk, ofGrowth, ofDeletedGrowth, ofGuessedGrowth = "disk", "growth", "deleted growth", "guessed growth"
 
 type trend struct {
 	bytes, inodes stats.Series
+	lowest        stats.Usage
 	isInUse       bool
+}
+
+// use returns the trend of a number, which starts at first if it is new.
+func (t *Trends) use(key trendKey, first stats.Usage) *trend {
+	one := t.known[key]
+	if one == nil {
+		if t.known == nil {
+			t.known = map[trendKey]*trend{}
+		}
+		one = &trend{lowest: first}
+		t.known[key] = one
+	}
+	one.isInUse = true
+	return one
+}
+
+// aboveLowest returns how far a number is above the lowest that it has been seen at.
+func (t *Trends) aboveLowest(key trendKey, used stats.Usage) stats.Usage {
+	lowest := &t.use(key, used).lowest
+	lowest.Bytes, lowest.Inodes = min(lowest.Bytes, used.Bytes), min(lowest.Inodes, used.Inodes)
+	return stats.Usage{Time: used.Time, Bytes: used.Bytes - lowest.Bytes, Inodes: used.Inodes - lowest.Inodes}
 }
 
 // rated is a sample with its rates. It is one piece of memory for the four pointers that go into the report.
@@ -34,15 +56,7 @@ type rated struct {
 }
 
 func (t *Trends) observe(key trendKey, used stats.Usage) *rated {
-	one := t.known[key]
-	if one == nil {
-		if t.known == nil {
-			t.known = map[trendKey]*trend{}
-		}
-		one = &trend{}
-		t.known[key] = one
-	}
-	one.isInUse = true
+	one := t.use(key, used)
 	one.bytes.Observe(used.Time, used.Bytes)
 	one.inodes.Observe(used.Time, used.Inodes)
 	r := &rated{Usage: used}

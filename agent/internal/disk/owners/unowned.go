@@ -84,7 +84,7 @@ func (d *diskSplit) growing(pods map[string]*owner, trends *Trends) (list []api.
 		sums[key] = sum
 	}
 	for i := range d.areas {
-		if area := &d.areas[i]; len(area.Growth) > 0 && area.Kind != api.OwnerPods {
+		if area := &d.areas[i]; len(area.Growth) > 0 && area.Kind != api.OwnerPods && area.Kind != api.OwnerClaim {
 			var used stats.Usage
 			for _, growth := range area.Growth {
 				used = plus(used, stats.Usage{Bytes: growth.Bytes, Inodes: growth.Inodes})
