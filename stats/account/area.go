@@ -37,6 +37,9 @@ type area struct {
 	roundStarted time.Time
 	roundCost    time.Duration
 	budget       pace.Budget
+	// awaitsPublishing is true from the end of a long round to that of the pass. If the next round began meanwhile, an area that
+	// never rests would never be whole when a snapshot is made.
+	awaitsPublishing bool
 
 	// survey is nil unless one is under way. lastSurvey is the last whole one that has ended.
 	survey     *survey

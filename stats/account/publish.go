@@ -77,6 +77,7 @@ func (a *account) sortAreas() {
 func (a *account) updateShown(area *area) {
 	s := &area.shown
 	isWhole := len(area.round) == 0
+	area.awaitsPublishing = false
 	if isWhole && area.isMeasured() {
 		s.stamp = a.stampOf(area)
 	}

@@ -61,7 +61,7 @@ func (a *account) work() {
 // startRounds starts a round in each area that has changes and is between two rounds.
 func (a *account) startRounds() {
 	for _, area := range a.areas {
-		if len(area.round) == 0 && len(area.waiting) > 0 {
+		if len(area.round) == 0 && len(area.waiting) > 0 && !area.awaitsPublishing {
 			area.round, area.waiting = area.waiting, nil
 			area.roundStarted, area.roundCost = a.now, 0
 		}
@@ -107,6 +107,7 @@ func (a *account) runSlice(t task) {
 			}
 		})
 		area.roundCost += cost
+		area.awaitsPublishing = len(area.round) == 0 && area.roundCost > timeSlice
 		area.budget.Spend(started, cost)
 		return
 	}

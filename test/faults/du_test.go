@@ -72,11 +72,11 @@ func TestCrowdOfWalksAndKills(t *testing.T) {
 	agent := fmt.Sprint(tr.AgentPID())
 	fromTheDesk := make(chan lab.Result)
 	go func() { fromTheDesk <- tr.Plugin("du", dir, "--node", tr.NodeName, "-o", "json") }()
-	tr.Sh(`until pgrep -f '^plimsoll du' >/dev/null; do sleep 0.05; done`)
+	tr.Sh(`timeout 60 sh -c 'until ls -l /proc/$1/fd 2>/dev/null | grep -q "/host$2"; do sleep 0.02; done' sh "$1" "$2"`, agent, dir)
 	onTheNode := walk()
 	time.Sleep(time.Second / 2)
 	tr.Run("kill", "-KILL", agent)
 	isWhole(onTheNode().Result)
-	isWhole(<-fromTheDesk, "by signal 9")
+	isWhole(<-fromTheDesk, "broke off the walk")
 	tr.end(api.FilesystemNearlyFull) // The files were made fast.
 }
