@@ -68,8 +68,12 @@ func (a *agent) awaitTick(ctx context.Context, last source.Facts, report *api.Re
 	if isMoving {
 		tickEvery = movingTick
 	}
-	if s.alwaysAlert || s.caughtUpAt.IsZero() || a.isUnderWay(report, isMoving) {
+	// A disk that is near its line and still needs no attention. One that moves does, and the most if the agent may have to act.
+	isClosingIn := a.evictor.Watching() && isMoving
+	if s.alwaysAlert || s.caughtUpAt.IsZero() || a.isUnderWay(report) || isClosingIn && report.Eviction.Mode == api.EvictionEnforce {
 		s.alertUntil, lookEvery = last.Now.Add(alertFor), beat.Period
+	} else if isClosingIn {
+		s.alertUntil = last.Now.Add(alertFor)
 	}
 	calm := !last.Now.Before(s.alertUntil)
 	if !calm {
@@ -119,10 +123,10 @@ func isChanging(fs api.Filesystem) bool {
 	return math.Abs(ptr.Deref(fs.BytesPerSecond, 0)) >= stillBytes || math.Abs(ptr.Deref(fs.InodesPerSecond, 0)) >= stillInodes
 }
 
-// isUnderWay reports whether something goes on that must be followed closely. A disk that is near its line and still is not.
-func (a *agent) isUnderWay(report *api.Report, isMoving bool) bool {
+// isUnderWay reports whether something goes on that must be followed closely.
+func (a *agent) isUnderWay(report *api.Report) bool {
 	moving := func(v api.Volume) bool { return !v.Stuck && report.Time.Sub(v.Since) < followFor }
-	return a.evictor.Busy() || a.evictor.Watching() && isMoving || a.conditions.Raising() ||
+	return a.evictor.Busy() || a.conditions.Raising() ||
 		slices.ContainsFunc(report.Volumes, moving) || slices.ContainsFunc(report.Arrivals, moving)
 }
 

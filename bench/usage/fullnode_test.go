@@ -27,7 +27,7 @@ import (
 const scrapeEvery = 30 * time.Second
 
 // TestFullNode measures the shipped agent beside a real kubelet that has as many pods as it allows by default: first while
-// nothing changes, far from the eviction line and near it, then while some of them write, and last while the disk fills fast.
+// nothing changes, then while some of them write, while the disk fills fast, and at rest near the eviction line.
 func TestFullNode(t *testing.T) {
 	l, writers := startFullNode(t)
 	l.Deploy()
@@ -54,25 +54,29 @@ func TestFullNode(t *testing.T) {
 	// The kubelet walks each emptyDir once in 60 to 120 s.
 	measureCPU("full.idle", 4)
 
-	const ballast = "/var/log/ballast"
-	report := l.Report()
-	disk, _ := report.FilesystemOn(report.Disks[0].DeviceNumber)
-	l.Run("fallocate", "-l", fmt.Sprint(*disk.AvailableBytes-*disk.LineBytes-*disk.CapacityBytes/100), ballast)
-	time.Sleep(span(scrapeEvery))
-	measureCPU("full.near", 2)
-	l.Run("rm", ballast)
-	time.Sleep(span(scrapeEvery / 2))
-
 	startWriting(t, writers)
 	measureCPU("full", 4)
 
-	truth := watchTruth(t, l)
-	f.addAges("full", truth.ages(t, span(time.Minute), 100*time.Millisecond, agentGauges(l)))
+	// The watch on the writers' files ends with this subtest.
+	t.Run("ages", func(t *testing.T) {
+		f.addAges("full", watchTruth(t, l).ages(t, span(time.Minute), 100*time.Millisecond, agentGauges(l)))
+	})
 
 	filler := l.Background(`i=0; while fallocate -l $((i += 10))M "$1"; do sleep 0.1; done`, path.Join("/", strings.TrimPrefix(writers[0], l.Path("/")), "hog"))
 	measureCPU("full.filling", 2)
 	filler.Kill()
 	f["full.memory"] = peakMemory(t, l.Path("/proc"), agent)
+
+	// This comes last, since the agent goes on watching a disk for a while after it has been near its line.
+	for i := range writingPods {
+		l.Kubectl("delete", "pod", "--namespace", l.Namespace, "--wait=false", fmt.Sprint(writerPrefix, i))
+	}
+	time.Sleep(span(scrapeEvery / 2))
+	report := l.Report()
+	disk, _ := report.FilesystemOn(report.Disks[0].DeviceNumber)
+	l.Run("fallocate", "-l", fmt.Sprint(*disk.AvailableBytes-*disk.LineBytes-*disk.CapacityBytes/100), "/var/log/ballast")
+	time.Sleep(span(scrapeEvery))
+	measureCPU("full.near", 2)
 	record(t, f)
 }
 

@@ -98,7 +98,7 @@ func tables(r results) string {
 
 	header("The full node", "CPU", "The kubelet's CPU", "Peak resident memory", "emptyDir's age", "Layer's age", "Logs' age")
 	line("Nothing changes", f.show("full.idle.cpu", fineShare), f.show("full.idle.kubelet.cpu", share), "-", "-", "-", "-")
-	line("The same, 1% from the line", f.show("full.near.cpu", fineShare), f.show("full.near.kubelet.cpu", share), "-", "-", "-", "-")
+	line("The same with 100 pods, 1% from the line", f.show("full.near.cpu", fineShare), f.show("full.near.kubelet.cpu", share), "-", "-", "-", "-")
 	line("10 pods write", f.show("full.cpu", fineShare), f.show("full.kubelet.cpu", share), f.show("full.memory", memory),
 		f.show("full.age99.EmptyDir", seconds), f.show("full.age99.Layer", seconds), f.show("full.age99.Logs", seconds))
 	line("One of them adds 100 MiB/s", f.show("full.filling.cpu", fineShare), f.show("full.filling.kubelet.cpu", share), "-", "-", "-", "-")

@@ -14,9 +14,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats" //nolint:depguard // The command does nothing but serve package stats.
 )
 
-// agentGCPercent is a quarter of Go's default. Most of the agent's heap is its lasting index of pods' folders,
-// so letting the heap double between collections would waste memory.
-const agentGCPercent = 25
+// agentGCPercent is below Go's default, since most of the agent's heap is lasting. At 25, collections took a third of its CPU time.
+const agentGCPercent = 75
 
 func newAgentCommand(o *options) *cobra.Command {
 	writer := "agent"
