@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/url"
 	"time"
@@ -80,6 +81,9 @@ type DeletedFile struct {
 	Pod     string `json:"pod,omitempty"`
 }
 
+// ErrBrokeOff comes with ErrNoAgent where the agent had begun a walk.
+var ErrBrokeOff = errors.New("it broke off the walk")
+
 // Du has the agent walk a pod or a claim as "namespace/name", a PersistentVolume, or an absolute path. It calls progress
 // a few times a second meanwhile. If the agent falls silent, the error wraps ErrNoAgent.
 func (c *Client) Du(ctx context.Context, name string, progress func(Contents)) (Contents, error) {
@@ -95,7 +99,7 @@ func (c *Client) Du(ctx context.Context, name string, progress func(Contents)) (
 	for lines := json.NewDecoder(body); ; {
 		var contents Contents
 		if err := lines.Decode(&contents); err != nil {
-			return Contents{}, fmt.Errorf("%w: it broke off the walk: %w", ErrNoAgent, err)
+			return Contents{}, fmt.Errorf("%w: %w: %w", ErrNoAgent, ErrBrokeOff, err)
 		}
 		if !contents.Walking {
 			return contents, nil

@@ -46,7 +46,7 @@ func (p *plugin) ask(ctx context.Context, q question, use func(*api.Client) erro
 		return nil, errors.New("interrupted")
 	case errors.Is(err, errNoRight):
 		return nil, errors.New("to ask an agent " + reasonOf(err))
-	case !errors.Is(err, api.ErrNoAgent):
+	case !errors.Is(err, api.ErrNoAgent), errors.Is(err, api.ErrBrokeOff):
 		return nil, err
 	}
 	known, err := p.lastKnown(ctx, q, errors.New(reasonOf(err)))
