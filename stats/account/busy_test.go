@@ -106,3 +106,28 @@ func (f *fixture) lastSurveys() (times []time.Time) {
 	})
 	return times
 }
+
+func TestAFoldedFolderNeverCountsTwice(t *testing.T) {
+	onEachFilesystem(t, func(f *fixture) {
+		sub := f.mkdir(f.roots[0], "sub")
+		for n := range 20 {
+			f.write(sub, strconv.Itoa(n), 512<<10)
+		}
+		f.sync()
+		f.track(Options{}, withoutAudit())
+		f.awaitVouched()
+		f.inspect(func(a *account) {
+			a.now = a.now.Add(keepAtMost)
+			a.forgetIdle()
+			if root, _ := a.nearest(f.fsPath(f.roots[0])); !root.folded {
+				f.Fatal("the tree was not folded")
+			}
+			f.grow(f.open(filepath.Join(sub, "0")), 2<<20)
+			a.writers.scanned.at = time.Time{} // The pass begins with a scan of /proc, and so is not repeated.
+			a.pass(a.planInUse)
+			if got, want := f.in(a.snapshot.Load(), f.roots[0]).Inodes, f.du(f.roots[0]).inodes; got != want {
+				f.Errorf("the snapshot has %d inodes, and du %d", got, want)
+			}
+		})
+	})
+}

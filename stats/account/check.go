@@ -78,6 +78,8 @@ func (b *balance) update(now time.Time, seen level, oldestCheck time.Time) {
 		b.trusted, b.present, b.latest = stay{seen, now}, stay{seen, now}, seen
 	}
 	b.previous, b.latest = b.latest, seen
+	// One pass alone may have caught a write halfway. So the levels are narrowed only to what two passes in a row allow, and only
+	// if those two agree, which shows that the remainder stood still between them.
 	if b.previous.isNear(seen, 0) && !b.isLagging {
 		both := level{min(seen.low, b.previous.low), max(seen.high, b.previous.high), 0}
 		b.trusted.level, b.present.level = b.trusted.narrowedBy(both), b.present.narrowedBy(both)

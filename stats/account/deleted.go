@@ -11,7 +11,7 @@ import (
 // DeletedOn lists the files of a filesystem that are deleted and still open: from its account, if it has one.
 func (s *Accounts) DeletedOn(device stats.Device) ([]DeletedFile, error) {
 	for _, snapshot := range s.Snapshots() {
-		if snapshot.Device == device {
+		if couldBeOpened := len(snapshot.Areas) > 0; snapshot.Device == device && couldBeOpened {
 			return snapshot.Deleted, nil
 		}
 	}

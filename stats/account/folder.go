@@ -107,6 +107,10 @@ func (a *account) lookUpSubfolder(parent *folder, name string) (*folder, error) 
 	if parent.folded || child == nil && err == nil {
 		a.noteAll(parent)
 	}
+	// That is done in the same round as the subfolder's first listing, or else a snapshot in between would have it twice.
+	if parent.folded && parent.area != nil {
+		a.addToRound(parent)
+	}
 	if child != nil && child.listedAt.IsZero() {
 		a.queueFirstListing(child)
 	}

@@ -23,7 +23,7 @@ type PodInput struct {
 	Filesystems []api.Filesystem
 	// Memory has the emptyDirs that are in memory, by path.
 	Memory map[string]podfolders.MemorySample
-	// SearchedAt is when the pods were last known to have no other folders than the Map's.
+	// SearchedAt is when the pods' folders were last looked for. It is the time of a pod that has none.
 	SearchedAt time.Time
 }
 
@@ -211,7 +211,7 @@ func (s *partSum) addFreed(part api.Part) {
 	}
 }
 
-// addUp fills in a pod's sums. checkedAt is when it was last known to have no other parts.
+// addUp fills in a pod's sums. checkedAt is the time of its oldest folder, which may be too small to be among its parts.
 func addUp(p *api.Pod, checkedAt time.Time) {
 	total := &partSum{Usage: stats.Usage{Time: checkedAt}}
 	for _, part := range p.Parts {

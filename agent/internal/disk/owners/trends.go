@@ -88,6 +88,7 @@ func (t *Trends) rateLines(disk *api.Disk, device stats.Device) {
 		if o.Kind == api.OwnerFolder && o.Path != "" {
 			key.name = "" // It changes when another owner turns up inside.
 		}
+		// An owner's own time is that of its oldest part, and can stand still while another part grows. A Series would ignore that growth.
 		o.BytesPerSecond, o.InodesPerSecond = t.observe(key, stats.Usage{Time: disk.Time, Bytes: o.UsedBytes, Inodes: o.InodesUsed}).rates()
 	}
 }
