@@ -121,16 +121,14 @@ func fill(dir string) error {
 	return nil
 }
 
-// measure starts an agent on cold inode caches, so that the kernel charges it for filling them.
-func measure(t *testing.T, l *lab.Lab, mounts string, units int) []figure {
+// startCold starts an agent on cold inode caches, so that the kernel charges it for filling them. It returns when every pod is measured.
+func startCold(t *testing.T, l *lab.Lab, units int) (took time.Duration, inodes int64) {
 	l.Run("sync", "--file-system", lab.KubeletRoot)
 	if err := os.WriteFile("/proc/sys/vm/drop_caches", []byte("2"), 0); err != nil {
 		t.Fatal(err)
 	}
 	l.Deploy()
-	defer l.Undeploy()
 	started := l.AgentPod().Status.ContainerStatuses[0].State.Running.StartedAt.Time
-	var inodes int64
 	testenv.Within(t, patience, "every pod to be measured", func() error {
 		time.Sleep(time.Second)
 		report, err := l.TryReport()
@@ -140,7 +138,22 @@ func measure(t *testing.T, l *lab.Lab, mounts string, units int) []figure {
 		}
 		return err
 	})
-	measured := time.Since(started)
+	return time.Since(started), inodes
+}
+
+func measure(t *testing.T, l *lab.Lab, mounts string, units int) []figure {
+	var starts [3]time.Duration
+	var inodes int64
+	for i := range starts {
+		if i > 0 {
+			l.Undeploy()
+		}
+		starts[i], inodes = startCold(t, l, units)
+	}
+	defer l.Undeploy()
+	t.Log("first measurements:", starts)
+	slices.Sort(starts[:])
+	measured := starts[1]
 	time.Sleep(settleFor)
 
 	url := l.MetricsURL()
@@ -188,8 +201,8 @@ func measure(t *testing.T, l *lab.Lab, mounts string, units int) []figure {
 		{"Mounts", "%.0f", number("wc -l </proc/1/mountinfo")},
 		{"Inodes in pods", "%.0f", float64(inodes)},
 		{"Processes", "%.0f", number("ls /proc | grep -c '^[0-9]'")},
-		{"From the start until every pod is measured", "%.0f s", measured.Seconds()},
-		{"CPU time for that", "%.0f s", value(first, "process_cpu_seconds_total")},
+		{"From the start until every pod is measured, median of three", "%.0f s", measured.Seconds()},
+		{"CPU time of the last of those", "%.0f s", value(first, "process_cpu_seconds_total")},
 		{"CPU afterwards", "%.1f%%", 100 * cpu},
 		{"Resident memory", "%.0f MiB", value(last, "process_resident_memory_bytes") / (1 << 20)},
 		{"Resident memory at its peak", "%.0f MiB", number("awk '/^VmHWM/ {print $2}' /proc/$1/status") / (1 << 10)},
