@@ -85,7 +85,7 @@ func start(ctx context.Context, c Config, may access) (*agent, error) {
 	}
 	a := &agent{config: c, workers: newWorkers(ctx, c.Log), client: client, mounts: mounts}
 	a.inquirer = volumes.NewInquirer(c.host())
-	a.schedule.wake, a.schedule.alwaysAlert = make(beat.Alarm, 1), may == readOnly
+	a.schedule.wake, a.schedule.alwaysUnderWay = make(beat.Alarm, 1), may == readOnly
 	a.cluster = kube.NewWatcher(client, c.NodeName)
 	a.cluster.Changed, a.mounts.Changed = a.schedule.wake.Ring, a.schedule.wake.Ring
 	cgroups := &kubelet.Cgroups{}

@@ -16,28 +16,26 @@ import (
 )
 
 // Most of the time nothing happens on a node and nobody reads the report, so making it again would be the agent's main cost. The
-// loop therefore only looks for news: a change of the mounts, the cluster or the kubelet, or a notable move of a node disk. After
-// news, and while something is under way, it is alert and ticks at every look. Otherwise it is calm, and ticks when a reader asks
-// or some seconds have passed. Before a tick the sources catch up with the present.
+// loop therefore only looks for news: a change of the mounts, the cluster or the kubelet, or a notable move of a node disk. It
+// ticks on news, and then less and less often, while the sources act on it. It ticks at every beat while something is under way,
+// and whenever a reader asks. Before a tick the sources catch up with the present.
 
 const (
-	// A look is a statfs of each node disk. A calm loop looks as often as the fastest writer could use up the room that is left,
-	// within these bounds. An alert one takes the quickest, or every beat while something is under way.
+	// A look is a statfs of each node disk. The loop looks as often as the fastest writer could use up the room that is left,
+	// within these bounds.
 	quickestLook, slowestLook = 2 * beat.Period, time.Second
 	fastestWriter             = 1 << 30 // bytes a second
 
-	// A calm loop ticks every movingTick, or every stillTick while no filesystem changes by this much a second.
+	// Long after any news the loop ticks every movingTick, or every stillTick while no filesystem changes by this much a second.
 	movingTick, stillTick   = 2 * time.Second, 5 * time.Second
 	stillBytes, stillInodes = 32 << 10, 8
-	// alertFor is long enough for the sources to have acted on news, and for a burst's rate to have fallen again.
-	alertFor = 4 * time.Second
-	// followFor is how long a release or an arrival that is not stuck keeps the loop alert.
+	// followFor is how long a release or an arrival that is not stuck counts as under way.
 	followFor = 5 * time.Minute
-	// It is news if a disk's free bytes or inodes move by 1/newsFraction between two ticks. At a slower pace they last for minutes.
-	newsFraction = 200
+	// It is news if a disk has moved by 1/newsFraction of its distance from its line since the last tick.
+	newsFraction = 20
 
-	// How long a tick waits for each source. A calm loop waits longer, since their last numbers are older.
-	alertWait, calmWait = beat.Period / 2, 2 * beat.Period
+	// How long a tick waits for each source: shortWait if their last numbers are recent, and otherwise longWait.
+	shortWait, longWait = beat.Period / 2, 2 * beat.Period
 	// readerWait covers a tick that is under way, and the reader's own.
 	readerWait = time.Second
 )
@@ -50,11 +48,11 @@ type schedule struct {
 	served beat.Mark
 
 	// Only the loop's goroutine uses the rest. The last three are from the last time that the sources caught up.
-	alwaysAlert bool
-	alertUntil  time.Time
-	caughtUpAt  time.Time
-	wasWanted   bool // it was for a reader or while alert, and not just because some seconds had passed
-	spaces      []stats.Space
+	alwaysUnderWay bool
+	newsAt         time.Time
+	caughtUpAt     time.Time
+	wasWanted      bool // it was for a reader or for news, and not just because some seconds had passed
+	spaces         []stats.Space
 }
 
 // awaitTick returns when the next tick is due and the sources are ready for it. It reports whether ctx goes on.
@@ -63,41 +61,29 @@ func (a *agent) awaitTick(ctx context.Context, last source.Facts, report *api.Re
 	if s.wasWanted {
 		s.served.Set(s.caughtUpAt)
 	}
-	lookEvery, tickEvery, wait := lookPeriod(report), stillTick, calmWait
-	isMoving := slices.ContainsFunc(report.Filesystems, isChanging)
-	if isMoving {
-		tickEvery = movingTick
-	}
-	// A disk that is near its line and still needs no attention. One that moves does, and the most if the agent may have to act.
-	isClosingIn := a.evictor.Watching() && isMoving
-	if s.alwaysAlert || s.caughtUpAt.IsZero() || a.isUnderWay(report) || isClosingIn && report.Eviction.Mode == api.EvictionEnforce {
-		s.alertUntil, lookEvery = last.Now.Add(alertFor), beat.Period
-	} else if isClosingIn {
-		s.alertUntil = last.Now.Add(alertFor)
-	}
-	calm := !last.Now.Before(s.alertUntil)
-	if !calm {
-		lookEvery = min(lookEvery, quickestLook)
-	}
-	if !calm && last.Now.Sub(s.caughtUpAt) < calmWait && s.wasWanted {
-		wait = alertWait
-	}
-	for s.wake.Sleep(ctx, beat.Next(lookEvery)) {
+	room, tickEvery := leastRoom(report), a.tickPeriod(last.Now, report)
+	followsNews := tickEvery < movingTick
+	for s.wake.Sleep(ctx, beat.Next(min(lookPeriod(room), tickEvery))) {
 		now, changed := time.Now(), a.nodeHasChanged(last)
-		if changed || a.disksHaveMoved(ctx) {
-			s.alertUntil = now.Add(alertFor)
+		hasNews := changed || a.disksHaveMoved(ctx, room)
+		if hasNews {
+			s.newsAt = now
 		}
+		sinceCaughtUp := now.Sub(s.caughtUpAt)
 		// This may be a volume's release, which the agent must learn of at once to keep out of its way. So nothing is waited for.
-		// Only an alert loop whose numbers are older catches up first, or else a stream of changes would keep it from ever doing so.
-		if changed && (calm || now.Sub(s.caughtUpAt) < beat.Period/2) {
+		// Only after earlier news do the sources catch up first, or else a stream of changes would keep them from ever doing so.
+		if changed && (!followsNews || sinceCaughtUp < beat.Period/2) {
 			if s.asked.Load() {
 				s.wake.Ring()
 			}
 			return true
 		}
-		isWanted := s.asked.Swap(false) || now.Before(s.alertUntil)
-		if isWanted || now.Sub(s.caughtUpAt) > tickEvery-beat.Period/2 {
-			s.caughtUpAt, s.wasWanted = now, isWanted
+		if isAsked := s.asked.Swap(false); isAsked || hasNews || sinceCaughtUp > tickEvery-beat.Period*3/4 {
+			wait := longWait
+			if s.wasWanted && sinceCaughtUp < longWait+beat.Period/2 {
+				wait = shortWait
+			}
+			s.caughtUpAt, s.wasWanted = now, isAsked || hasNews || followsNews
 			a.catchUp(ctx, wait)
 			return true
 		}
@@ -105,16 +91,51 @@ func (a *agent) awaitTick(ctx context.Context, last source.Facts, report *api.Re
 	return false
 }
 
-// lookPeriod returns how often a calm loop looks at the node's disks.
-func lookPeriod(report *api.Report) time.Duration {
-	period := slowestLook
-	for _, fs := range report.Filesystems {
-		if len(fs.Roles) > 0 && fs.AvailableBytes != nil && fs.LineBytes != nil {
-			room := float64(*fs.AvailableBytes - *fs.LineBytes)
-			for period > quickestLook && room < fastestWriter*period.Seconds() {
-				period /= 2
-			}
+// tickPeriod returns how long the loop may go without a tick if there is neither news nor a reader.
+func (a *agent) tickPeriod(now time.Time, report *api.Report) time.Duration {
+	s, isMoving := &a.schedule, slices.ContainsFunc(report.Filesystems, isChanging)
+	mayHaveToAct := report.Eviction.Mode == api.EvictionEnforce && a.evictor.Watching() && isMoving
+	if s.alwaysUnderWay || s.caughtUpAt.IsZero() || mayHaveToAct || a.isUnderWay(report) {
+		s.newsAt = now
+		return beat.Period
+	}
+	for period := quickestLook; period <= movingTick; period *= 2 {
+		if now.Sub(s.newsAt) < 2*period {
+			return period
 		}
+	}
+	if isMoving {
+		return movingTick
+	}
+	return stillTick
+}
+
+// room is how far the node's disks are from their lines, on either side.
+type room struct{ bytes, inodes int64 }
+
+// leastRoom takes a disk with no line as having one at the very end.
+func leastRoom(report *api.Report) room {
+	least := room{math.MaxInt64, math.MaxInt64}
+	lower := func(to, free, line *int64) {
+		if free != nil {
+			distance := *free - ptr.Deref(line, 0)
+			*to = min(*to, max(distance, -distance))
+		}
+	}
+	for _, fs := range report.Filesystems {
+		if len(fs.Roles) > 0 {
+			lower(&least.bytes, fs.AvailableBytes, fs.LineBytes)
+			lower(&least.inodes, fs.InodesFree, fs.LineInodes)
+		}
+	}
+	return least
+}
+
+// lookPeriod returns how often the loop looks at the node's disks.
+func lookPeriod(least room) time.Duration {
+	period := slowestLook
+	for period > quickestLook && float64(least.bytes) < fastestWriter*period.Seconds() {
+		period /= 2
 	}
 	return period
 }
@@ -136,15 +157,14 @@ func (a *agent) nodeHasChanged(last source.Facts) bool {
 		kubelet.Layout != last.Kubelet.Layout || kubelet.Health != last.Kubelet.Health
 }
 
-func (a *agent) disksHaveMoved(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, alertWait)
+func (a *agent) disksHaveMoved(ctx context.Context, least room) bool {
+	ctx, cancel := context.WithTimeout(ctx, shortWait)
 	defer cancel()
-	return !slices.EqualFunc(a.schedule.spaces, a.sampler.CatchUp(ctx, time.Now().Add(-beat.Period/2)), isNear)
-}
-
-func isNear(a, b stats.Space) bool {
-	near := func(a, b int64) bool { return max(a-b, b-a) <= min(a, b)/newsFraction }
-	return near(a.AvailableBytes, b.AvailableBytes) && near(a.InodesFree, b.InodesFree)
+	isNear := func(a, b, tolerance int64) bool { return max(a-b, b-a) <= tolerance }
+	return !slices.EqualFunc(a.schedule.spaces, a.sampler.CatchUp(ctx, time.Now().Add(-beat.Period/2)), func(was, is stats.Space) bool {
+		return isNear(was.AvailableBytes, is.AvailableBytes, max(least.bytes/newsFraction, stillBytes)) &&
+			isNear(was.InodesFree, is.InodesFree, max(least.inodes/newsFraction, stillInodes))
+	})
 }
 
 // catchUp has the sources bring their numbers up to now. The runtime is left alone unless somebody or some decision may need its answer.
@@ -156,7 +176,7 @@ func (a *agent) catchUp(ctx context.Context, wait time.Duration) {
 	}
 	within(wait, func(ctx context.Context) { a.ledger.CatchUp(ctx, a.schedule.wasWanted || a.evictor.Watching()) })
 	// The disks come last, since they are the quickest to measure.
-	within(alertWait, func(ctx context.Context) { a.schedule.spaces = a.sampler.CatchUp(ctx, time.Now().Add(-beat.Period/8)) })
+	within(shortWait, func(ctx context.Context) { a.schedule.spaces = a.sampler.CatchUp(ctx, time.Now().Add(-beat.Period/8)) })
 }
 
 // awaitReport returns when the loop has published a report that is at most a beat older than the call, or after readerWait.

@@ -38,7 +38,7 @@ func TestACalmLoopTicksForReadersAndForNews(t *testing.T) {
 		a.loop(ctx, func(node source.Facts, report *api.Report) bool {
 			latest.Store(report)
 			ticks.Add(1)
-			alert.Store(node.Now.Before(a.schedule.alertUntil))
+			alert.Store(node.Now.Sub(a.schedule.newsAt) < 2*movingTick)
 			return true
 		})
 	})
@@ -67,6 +67,6 @@ func TestACalmLoopTicksForReadersAndForNews(t *testing.T) {
 		t.Errorf("a reader got a report that was %v old", age)
 	}
 
-	testenv.Must(t, os.WriteFile(filepath.Join(volume, "large"), make([]byte, 8<<20), 0o600))
+	testenv.Must(t, os.WriteFile(filepath.Join(volume, "large"), make([]byte, 32<<20), 0o600))
 	waitAlert(true)
 }
