@@ -33,7 +33,11 @@ type sample struct {
 }
 
 // trendSecond is the range of the number during one second, counted from Series.start, and its value from then on.
-type trendSecond struct{ second, low, high, last int64 }
+type trendSecond struct {
+	second, low, high, last int64
+	// changed is when it took that value.
+	changed time.Duration
+}
 
 // Observe adds a sample. One that is no newer than the last is ignored.
 func (s *Series) Observe(at time.Time, value int64) {
@@ -41,16 +45,17 @@ func (s *Series) Observe(at time.Time, value int64) {
 		return
 	}
 	if s.start.IsZero() {
-		s.start, s.seconds = at, []trendSecond{{0, value, value, value}}
+		s.start, s.seconds = at, []trendSecond{{0, value, value, value, 0}}
 	}
 	s.latest = at
 	s.observeRecent(sample{at, value})
 	now := s.now()
 	switch one := &s.seconds[len(s.seconds)-1]; {
+	case one.last == value:
 	case one.second == now:
-		one.low, one.high, one.last = min(one.low, value), max(one.high, value), value
-	case one.last != value:
-		s.seconds = append(s.seconds, trendSecond{now, min(one.last, value), max(one.last, value), value})
+		one.low, one.high, one.last, one.changed = min(one.low, value), max(one.high, value), value, at.Sub(s.start)
+	default:
+		s.seconds = append(s.seconds, trendSecond{now, min(one.last, value), max(one.last, value), value, at.Sub(s.start)})
 	}
 	for len(s.seconds) > 1 && s.seconds[1].second < now-trendMemory {
 		s.seconds = s.seconds[1:]
