@@ -86,7 +86,7 @@ faults: lab
 	go test -tags e2e -count 1 -v -timeout 40m -parallel 4 $(TESTFLAGS) -run '$(RUN)' ./test/faults
 
 generated-nodes:
-	go test -count 1 -v -timeout 0 -run TestGeneratedNodes ./eviction -rapid.checks 10000
+	go test -count 1 -v -timeout 0 -run TestGeneratedNodes ./eviction -nodes 10000
 
 SOAK ?= 1h
 soak: lab

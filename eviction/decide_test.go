@@ -11,9 +11,9 @@ import (
 
 func TestWhoGoes(t *testing.T) {
 	requests := func(n int64) func(*eviction.Pod) { return func(p *eviction.Pod) { p.Request = n * mb } }
-	critical := func(p *eviction.Pod) { p.Protected = "it is critical" }
+	isCritical := func(p *eviction.Pod) { p.Protected = "it is critical" }
 	budget := func(p *eviction.Pod) { p.Blocked = "a budget" }
-	leaving := func(p *eviction.Pod) { p.GoneBy = start.Add(time.Hour) }
+	isLeaving := func(p *eviction.Pod) { p.GoneBy = start.Add(time.Hour) }
 	for name, c := range map[string]struct {
 		free       int64
 		pods       []*pod
@@ -40,9 +40,9 @@ func TestWhoGoes(t *testing.T) {
 		"two hogs": {
 			free: 310, pods: bystanders(newPod("one", 600, 30), newPod("two", 500, 30)), evicted: []string{"one", "two"},
 		},
-		"a critical pod at rest": {free: 290, pods: bystanders(newPod("dns", 1000, 0).with(critical)), evicted: []string{"e"}},
+		"a critical pod at rest": {free: 290, pods: bystanders(newPod("dns", 1000, 0).with(isCritical)), evicted: []string{"e"}},
 		"a critical hog": {
-			free: 310, pods: bystanders(newPod("dns", 1000, 2).with(critical)), decision: eviction.Futile, reason: "dns holds the space",
+			free: 310, pods: bystanders(newPod("dns", 1000, 2).with(isCritical)), decision: eviction.Futile, reason: "dns holds the space",
 		},
 		"the host fills the disk": {free: 310, pods: bystanders(), hostGrowth: 2, decision: eviction.Futile, reason: "outside the pods"},
 		"the host has filled it":  {free: 100, pods: bystanders(), decision: eviction.Futile, reason: "outside the pods"},
@@ -53,13 +53,13 @@ func TestWhoGoes(t *testing.T) {
 			free: 180, pods: []*pod{newPod("small", 30, 0), newPod("big", 100, 0).priority(1).with(budget)}, decision: eviction.Blocked,
 		},
 		"a terminating pod is space on its way": {
-			free: 250, pods: bystanders(newPod("old", 60, 0).with(leaving)), decision: eviction.WaitForReclaim,
+			free: 250, pods: bystanders(newPod("old", 60, 0).with(isLeaving)), decision: eviction.WaitForReclaim,
 		},
 		"a hog beside a slow writer and a pod with a budget": {
 			free: 310, pods: bystanders(newPod("hog", 200, 20), newPod("slow", 50, 0.6), newPod("kept", 60, 0).with(budget)), evicted: []string{"hog"},
 		},
 		"a hog beside a critical writer": {
-			free: 400, pods: bystanders(newPod("hog", 200, 20), newPod("dns", 0, 1.5).with(critical)), evicted: []string{"hog"},
+			free: 400, pods: bystanders(newPod("hog", 200, 20), newPod("dns", 0, 1.5).with(isCritical)), evicted: []string{"hog"},
 		},
 		"a hog that keeps coming back": {
 			free: 310, pods: bystanders(newPod("hog", 200, 5).with(func(p *eviction.Pod) { p.BackOff = "it keeps coming back" })), evicted: []string{"hog"},
@@ -236,13 +236,12 @@ func TestGarbageThatIsNotKnownIsNotZero(t *testing.T) {
 }
 
 func TestACapHoldsAHogUntilThereIsRoom(t *testing.T) {
-	w := &world{Free: 340, Scale: 1, Cap: true, Residents: []*resident{
-		{Role: "pod", Size: 60}, {Role: "budget", Size: 100, Writes: writing{Way: "spike", Start: 1, Rate: 1.5, Period: 150}},
-	}}
-	w.run(170)
-	story := strings.Join(w.log, "\n")
-	if len(w.losses) > 0 || strings.Count(story, "the writes of budget1 are refused: a budget") != 1 || len(w.memory.Capped()) > 0 {
-		t.Errorf("%d pods were lost, and %v are still capped:\n%s", len(w.losses), w.memory.Capped(), story)
+	w, a := runWithAgent(scenario{Capacity: 2000, Free: 340, Cap: true, Residents: []resident{
+		{Role: ordinary, Size: 60}, {Role: budgeted, Size: 100, Writes: writing{Way: spike, Start: 1, Rate: 1.5, Period: 150}},
+	}})
+	story := strings.Join(a.story, "\n")
+	if len(w.losses) > 0 || strings.Count(story, "the writes of budgeted1 are refused: a budget") != 1 || len(a.memory.Capped()) > 0 {
+		t.Errorf("%d pods were lost, and %v are still capped:\n%s", len(w.losses), a.memory.Capped(), story)
 	}
 }
 

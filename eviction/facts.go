@@ -52,8 +52,12 @@ type Disk struct {
 	Time time.Time `json:"time,omitzero"`
 	Free int64     `json:"free"`
 	Used int64     `json:"used"`
-	// Growth is by how much Used rises each second.
+	// Growth is by how much Used rises each second, and Step by how much it may at once. Here and in Usage, growth
+	// that has ended is zero.
 	Growth float64 `json:"growth"`
+	Step   int64   `json:"step,omitempty"`
+	// Pulls is what the images that are being pulled hold.
+	Pulls int64 `json:"pulls,omitempty"`
 	// Untraced is recent growth that has been traced to no owner yet, and so may be any pod's.
 	Untraced int64  `json:"untraced,omitempty"`
 	Lines    []Line `json:"lines"`
@@ -125,8 +129,21 @@ type Usage struct {
 	Inodes          int64     `json:"inodes,omitempty"`
 	BytesPerSecond  float64   `json:"bytesPerSecond,omitempty"`
 	InodesPerSecond float64   `json:"inodesPerSecond,omitempty"`
-	// Cappable is true if the pod's writes to this filesystem may be refused.
+	// UnseenBytes is how much of Bytes the kubelet does not count: deleted files that are still open.
+	UnseenBytes int64 `json:"unseenBytes,omitempty"`
+	// Lasting is what the pod writes to hostPaths and local volumes. An eviction stops that, and frees none of it.
+	Lasting Lasting `json:"lasting,omitzero"`
+	// Cappable is true if the pod's writes to this filesystem may be refused, and Writing if that would refuse any at this moment.
 	Cappable bool `json:"cappable,omitempty"`
+	Writing  bool `json:"writing,omitempty"`
+}
+
+// Lasting is what a pod has lately added to folders that outlast it, and how fast it does.
+type Lasting struct {
+	Bytes           int64   `json:"bytes,omitempty"`
+	Inodes          int64   `json:"inodes,omitempty"`
+	BytesPerSecond  float64 `json:"bytesPerSecond,omitempty"`
+	InodesPerSecond float64 `json:"inodesPerSecond,omitempty"`
 }
 
 // Near reports whether the disk is under pressure, or may come under it within the horizon.

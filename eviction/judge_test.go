@@ -1,0 +1,282 @@
+package eviction_test
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// The judge holds an outcome to the rules of docs/eviction.md. It sees what really happened, and nothing of the plans.
+
+const (
+	// Waiting has to end once the disk has been past its line for longestWait, or is lastSeconds from the backstop.
+	longestWait, lastSeconds = 60.0, 12.0
+	// A pod counts as still writing for this long after its last write, or for two of its periods if it writes in steps.
+	stillWritingFor = 3.0
+)
+
+// trial is a scenario's outcome under Plimsoll, and under each stock kubelet.
+type trial struct {
+	scenario
+	ours  *world
+	agent *agent
+	stock []*world
+}
+
+func try(s scenario) trial {
+	t := trial{scenario: s}
+	t.ours, t.agent = runWithAgent(s)
+	for _, k := range kubelets {
+		t.stock = append(t.stock, run(s, k, s.line(), nil))
+	}
+	return t
+}
+
+// breaches says how each rule that was broken was.
+func (t trial) breaches() map[string]string {
+	found := map[string]string{}
+	for rule, how := range map[string]string{
+		"1: a pod that the kubelet keeps": t.lostAKeptPod(), "1: more bystanders": t.lostMoreBystanders(),
+		"2: a burst that passed": t.lostToABurst(), "3: within its request": t.lostWithinRequest(),
+		"5: the backstop": t.reachedTheBackstop(), "5: two minutes": t.stayedPastTheLine(), "5: a pull": t.lostToAPull(),
+		"a pod that may not go": t.evictedTheUntouchable(),
+	} {
+		if how != "" {
+			found[rule] = how
+		}
+	}
+	return found
+}
+
+func (t trial) stockKeeps(index int) bool {
+	return !slices.ContainsFunc(t.stock, func(w *world) bool { return w.lost(index) })
+}
+
+func (t trial) tell(l loss) string {
+	return fmt.Sprintf("%s went at %v s, by the kubelet: %v", nameOf(l.index, t.Residents[l.index]), l.at, l.byKubelet)
+}
+
+// firstLoss tells of the first loss that is wrong, if there is one.
+func (t trial) firstLoss(isWrong func(loss, resident) bool) string {
+	for _, l := range t.ours.losses {
+		if isWrong(l, t.Residents[l.index]) {
+			return t.tell(l)
+		}
+	}
+	return ""
+}
+
+func (t trial) lostAKeptPod() string {
+	return t.firstLoss(func(l loss, _ resident) bool { return t.stockKeeps(l.index) && !t.isExcused(l) })
+}
+
+// rateAt returns how fast a resident was writing at a time.
+func (t trial) rateAt(index int, at float64) float64 {
+	l, since := t.ours.lives[index], stillWritingFor
+	if l.Writes.Way == steps {
+		since += 2 * l.Writes.Period
+	}
+	for tick := tickAt(at); tick > tickAt(at-since); tick-- {
+		if l.own[tick]+l.outside[tick] > l.own[tick-1]+l.outside[tick-1] {
+			return l.Writes.Rate
+		}
+	}
+	return 0
+}
+
+// isExcused reports whether a pod was still writing when waiting had to end, fast enough to reach the backstop within the
+// horizon, and ranked first. Pods that write together are fast enough together.
+func (t trial) isExcused(l loss) bool {
+	victim, room, horizon := t.ours.lives[l.index], t.ours.frees[tickAt(l.at)]-t.backstop(), settings.Horizon.Seconds()
+	var byPods, byAll, nextSteps float64
+	for i, r := range t.Residents {
+		rate := t.rateAt(i, l.at)
+		if byAll += rate; r.isPod() {
+			byPods += rate
+		}
+		if r.Writes.Way == steps {
+			nextSteps += rate * r.Writes.Period
+		}
+	}
+	pastLineFor := t.pastLineFor(l.at)
+	hadToEnd := pastLineFor >= longestWait || room-nextSteps < byAll*lastSeconds || victim.Outside && pastLineFor > 0
+	// A rate is measured, and so may be somewhat off.
+	const leeway = 1.25
+	need := t.line() - t.ours.frees[tickAt(l.at)] + byPods*horizon*leeway
+	ranksFirstAndWouldDo := func(other *life) bool {
+		size := other.own[tickAt(l.at)]
+		return other.Role == ordinary && other.Writes.Way == "" && other.stopsAt > l.at && other.Priority <= victim.Priority &&
+			size > need && size-other.Request > max(victim.own[tickAt(l.at)]+byPods*horizon*leeway-victim.Request, 0)
+	}
+	return !l.byKubelet && t.rateAt(l.index, l.at) > 0 && hadToEnd && byPods*horizon*leeway >= room && !slices.ContainsFunc(t.ours.lives, ranksFirstAndWouldDo)
+}
+
+// pastLineFor returns for how long the disk had been past its line at a time.
+func (t trial) pastLineFor(at float64) (seconds float64) {
+	for tick := tickAt(at); tick >= 0 && t.ours.frees[tick] < t.line(); tick-- {
+		seconds += worldTick
+	}
+	return seconds
+}
+
+// bystanders counts the lost pods that never wrote.
+func (w *world) bystanders() (count int) {
+	for _, l := range w.losses {
+		if w.Residents[l.index].Writes.Way == "" {
+			count++
+		}
+	}
+	return count
+}
+
+func (t trial) lostMoreBystanders() string {
+	if slices.ContainsFunc(t.stock, func(w *world) bool { return w.bystanders() >= t.ours.bystanders() }) {
+		return ""
+	}
+	return fmt.Sprint(t.ours.bystanders(), " went")
+}
+
+// lostToABurst plays the scenario with nobody to evict. If waiting never has to end there, nobody may go.
+func (t trial) lostToABurst() string {
+	alone := trial{scenario: t.scenario, ours: run(t.scenario, kubelets[0], 0, nil)}
+	for at := 0.0; at < worldSeconds; at += worldTick {
+		var coming float64
+		for i, r := range t.Residents {
+			rate := alone.rateAt(i, at)
+			if coming += rate * lastSeconds; r.Writes.Way == steps {
+				coming += rate * r.Writes.Period
+			}
+			if r.Outside && rate > 0 && alone.ours.frees[tickAt(at)] < t.line() {
+				return ""
+			}
+		}
+		if alone.ours.frees[tickAt(at)]-coming < t.backstop() || alone.pastLineFor(at) >= longestWait {
+			return ""
+		}
+	}
+	return t.firstLoss(func(loss, resident) bool { return true })
+}
+
+// lostWithinRequest finds a victim that never passes its request, while the pods at rest that are over theirs had room for all that was ever written.
+func (t trial) lostWithinRequest() string {
+	need := t.line() - t.Free
+	for _, r := range t.Residents {
+		need += max(r.Writes.total(settings.Horizon.Seconds()), r.Writes.Rate*r.Writes.Period)
+	}
+	for i, r := range t.Residents {
+		if r.Role == ordinary && r.Size > r.Request && !t.ours.lost(i) {
+			need -= r.Size
+		}
+	}
+	return t.firstLoss(func(l loss, r resident) bool {
+		return !l.byKubelet && need < 0 && r.Size+max(r.Writes.total(worldSeconds), r.Writes.Rate*r.Writes.Period) <= r.Request
+	})
+}
+
+// mayEvict reports whether a resident's role lets it be evicted whenever the disk needs that.
+func mayEvict(r resident) bool { return r.Role == ordinary || r.Role == returning || r.Role == leaving }
+
+// reachedTheBackstop is for scenarios in which each writer can be stopped, and leaves the time to do so.
+func (t trial) reachedTheBackstop() string {
+	var coming float64
+	for _, r := range t.Residents {
+		if r.Writes.Way != "" && !mayEvict(r) && (r.Role != budgeted || !t.Cap || r.Leaks || r.Outside) {
+			return ""
+		}
+		// It takes three steps to tell a writer from a burst.
+		if coming += r.Writes.Rate * lastSeconds; r.Writes.Way == steps {
+			coming += 3 * r.Writes.Rate * r.Writes.Period
+		}
+	}
+	reached := slices.IndexFunc(t.ours.frees, func(free float64) bool { return free < t.backstop() })
+	if reached < 0 || t.Free-t.backstop() < coming || t.Ahead && t.Capacity/10 < coming || !t.writersRankFirst(reached) {
+		return ""
+	}
+	return fmt.Sprint("it was reached at ", float64(reached)*worldTick, " s")
+}
+
+// writersRankFirst reports whether rules 1 and 3 allow the writers to be stopped at a tick: they are over their requests, and
+// neither the garbage nor the pods at rest could make up for half of what they would add within the horizon.
+func (t trial) writersRankFirst(tick int) bool {
+	others, growth := t.Garbage, 0.0
+	for i, l := range t.ours.lives {
+		if rate := t.rateAt(i, float64(tick)*worldTick); rate == 0 {
+			others += l.own[tick]
+		} else if growth += rate * min(settings.Horizon.Seconds(), l.stopsAt-float64(tick)*worldTick); !l.Outside && l.own[tickAt(float64(tick)*worldTick-lastSeconds)] <= l.Request {
+			return false
+		}
+	}
+	return others < growth/2
+}
+
+// stayedPastTheLine is for scenarios in which every resident may be evicted, and all that is written is freed with its pod.
+func (t trial) stayedPastTheLine() string {
+	if t.Garbage > 0 && !t.Reclaim || slices.ContainsFunc(t.Residents, func(r resident) bool { return r.Role != ordinary || r.Outside }) {
+		return ""
+	}
+	for at := 0.0; at < worldSeconds; at += 5 {
+		if t.pastLineFor(at) > 120 {
+			return fmt.Sprint("it was still past it at ", at, " s")
+		}
+	}
+	return ""
+}
+
+// lostToAPull finds a victim at rest, on a disk that was safe from the backstop and past its line only by what pulls and hostPaths held.
+func (t trial) lostToAPull() string {
+	return t.firstLoss(func(l loss, r resident) bool {
+		tick := tickAt(l.at)
+		free, coming := t.ours.frees[tick], 0.0
+		withoutThem := free
+		for i, other := range t.ours.lives {
+			if coming += t.rateAt(i, l.at) * max(2*lastSeconds, other.Writes.Period); other.Role == pull {
+				withoutThem += other.own[tick]
+			} else if other.gone && other.stopsAt < l.at {
+				withoutThem += other.outside[tick]
+			}
+		}
+		return !l.byKubelet && r.Writes.Way == "" && withoutThem >= t.line() && free-coming > t.backstop()
+	})
+}
+
+func (t trial) evictedTheUntouchable() string {
+	return t.firstLoss(func(l loss, r resident) bool { return !l.byKubelet && !mayEvict(r) })
+}
+
+var (
+	nodeCount = flag.Uint64("nodes", 200, "how many nodes to generate")
+	firstNode = flag.Uint64("first-node", 0, "the number of the first generated node")
+)
+
+// `make generated-nodes` runs this on 10,000 nodes.
+func TestGeneratedNodes(t *testing.T) {
+	broken := map[string]int{}
+	var lost, lostByStock, bystanders, bystandersOfStock, hindsight int
+	for number := *firstNode; number < *firstNode+*nodeCount; number++ {
+		trial := try(generate(number))
+		for rule, how := range trial.breaches() {
+			if broken[rule]++; broken[rule] <= 3 {
+				t.Errorf("node %d breaks rule %s: %s\n%s\n%s", number, rule, how, trial.scenario, strings.Join(trial.agent.story, "\n"))
+			}
+		}
+		usual := trial.stock[slices.Index(kubelets, trial.ours.kubelet)]
+		lost, lostByStock = lost+len(trial.ours.losses), lostByStock+len(usual.losses)
+		bystanders, bystandersOfStock = bystanders+trial.ours.bystanders(), bystandersOfStock+usual.bystanders()
+		for _, l := range trial.ours.losses {
+			if trial.stockKeeps(l.index) && trial.isExcused(l) {
+				hindsight++
+			}
+		}
+	}
+	for _, rule := range slices.Sorted(maps.Keys(broken)) {
+		t.Errorf("rule %s: broken in %d nodes", rule, broken[rule])
+	}
+	t.Logf("%d nodes lost %d pods, %d of them bystanders. The stock kubelet lost %d and %d. Only hindsight could have saved %d.",
+		*nodeCount, lost, bystanders, lostByStock, bystandersOfStock, hindsight)
+	if lost == 0 || lostByStock == 0 {
+		t.Error("the nodes came to no eviction")
+	}
+}
