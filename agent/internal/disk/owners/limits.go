@@ -29,10 +29,13 @@ type spec struct {
 func specOf(pod *corev1.Pod) spec {
 	s := spec{limits: map[partName]*int64{}, hostPaths: map[string]string{}}
 	writable := map[string]bool{}
-	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+	// The kubelet holds no init container or sidecar to its own limit. Their limits count only towards the pod's.
+	for _, c := range pod.Spec.Containers {
 		if limit := c.Resources.Limits.StorageEphemeral(); limit.Sign() > 0 {
 			s.limits[partName{api.PartLayer, c.Name}] = new(limit.Value())
 		}
+	}
+	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		for _, mount := range c.VolumeMounts {
 			writable[mount.Name] = writable[mount.Name] || !mount.ReadOnly
 		}

@@ -3,6 +3,9 @@ package owners
 import (
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
 	"github.com/plimsoll-io/plimsoll/agent/api"
 )
 
@@ -52,5 +55,16 @@ func TestTimesToLimitAndLine(t *testing.T) {
 	}
 	if got := secondsToLine(pod, disks); got == nil || *got != 10 {
 		t.Errorf("the line is %v seconds off, want 10", got)
+	}
+}
+
+func TestASidecarsLimitCountsOnlyTowardsThePods(t *testing.T) {
+	limit := corev1.ResourceRequirements{Limits: corev1.ResourceList{corev1.ResourceEphemeralStorage: resource.MustParse("100")}}
+	s := specOf(&corev1.Pod{Spec: corev1.PodSpec{
+		InitContainers: []corev1.Container{{Name: "sidecar", Resources: limit, RestartPolicy: new(corev1.ContainerRestartPolicyAlways)}},
+		Containers:     []corev1.Container{{Name: "main", Resources: limit}},
+	}})
+	if len(s.limits) != 1 || s.limits[partName{api.PartLayer, "main"}] == nil || *s.limit != 200 {
+		t.Errorf("the limits are %v, and the pod's is %d", s.limits, *s.limit)
 	}
 }
