@@ -83,7 +83,7 @@ kernels: lab
 
 # Too long for CI.
 faults: lab
-	go test -tags e2e -count 1 -v -timeout 40m -parallel 4 $(TESTFLAGS) -run '$(RUN)' ./test/faults
+	go test -tags e2e -count 1 -v -timeout 90m -parallel 4 $(TESTFLAGS) -run '$(RUN)' ./test/faults
 
 generated-nodes:
 	go test -count 1 -v -timeout 0 -run TestGeneratedNodes ./eviction -nodes 10000

@@ -89,7 +89,7 @@ func DefaultConfig() Config {
 		HostWalk:           true,
 		Rules:              cluster.DefaultSettings(),
 		Eviction:           api.EvictionObserve,
-		EvictionHorizon:    5 * time.Minute,
+		EvictionHorizon:    30 * time.Minute,
 		EvictionMaxGrace:   5 * time.Second,
 		EvictionLimit:      10,
 		WriteConditions:    true,

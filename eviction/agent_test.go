@@ -82,7 +82,7 @@ func (a *agent) facts(w *world) eviction.Facts {
 		at := timeAt(float64(sampled) * worldTick)
 		a.own[i].Observe(at, bytesOf(l.own[sampled]))
 		a.outside[i].Observe(at, bytesOf(l.outside[sampled]))
-		if d.Near(settings) || a.memory.NeedsPods() {
+		if d.Near() || a.memory.NeedsPods() {
 			f.Pods = append(f.Pods, a.describe(w, i, eviction.Usage{Device: d.Device, Time: at, Bytes: bytesOf(l.own[sampled])}))
 		}
 	}

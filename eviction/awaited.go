@@ -15,6 +15,8 @@ type awaited struct {
 	Grace time.Duration `json:"grace"`
 	// BackAt is what usedByHostAnd falls to once the victim's space is back.
 	BackAt int64 `json:"backAt"`
+	// Slack is how much of the victim's size BackAt does not wait for.
+	Slack int64 `json:"slack,omitempty"`
 }
 
 func (r *awaited) plan() Plan {
@@ -37,7 +39,7 @@ func usedByHostAnd(f *Facts, d *Disk, uid string) int64 {
 // enough: a process may hold them open, and a filesystem may free their blocks later.
 func (r *awaited) over(f *Facts, disks []*assessment) bool {
 	waited := f.Now.Sub(r.At)
-	if waited < 0 || waited >= r.Grace+f.Settings.ReclaimTimeout {
+	if waited < 0 || r.hasTimedOut(f) {
 		return true
 	}
 	var victim *Pod
@@ -64,7 +66,20 @@ func (r *awaited) over(f *Facts, disks []*assessment) bool {
 			return true
 		}
 		// The host may have grown by what the victim freed. With the disk clear, nothing depends on it.
-		return victim == nil && a.pressure == nil && a.disk.Free > a.clearAbove()
+		return victim == nil && a.pressure == nil && len(a.memory.Crossed) == 0
 	}
 	return false
+}
+
+// noteWhatStays keeps other pods from paying for space that has not come back in time.
+func (r *awaited) noteWhatStays(f *Facts, disks []*assessment) {
+	for _, a := range disks {
+		if a.disk.key() == r.Disk && r.hasTimedOut(f) {
+			a.memory.noteLeftBehind(r.UID, usedByHostAnd(f, a.disk, r.UID)-r.BackAt+r.Slack)
+		}
+	}
+}
+
+func (r *awaited) hasTimedOut(f *Facts) bool {
+	return f.Now.Sub(r.At) >= r.Grace+f.Settings.ReclaimTimeout
 }

@@ -8,12 +8,8 @@ import (
 	"time"
 )
 
-const (
-	// capSettles is how long after a cap a pod's size may still rise, since its samples lag.
-	capSettles = 1500 * time.Millisecond
-	// A disk's caps are lifted once it has been clear of its lines, by 1/liftFraction of their level, for liftAfter.
-	liftFraction, liftAfter = 8, 10 * time.Second
-)
+// capSettles is how long after a cap a pod's size may still rise, since its samples lag.
+const capSettles = 1500 * time.Millisecond
 
 // CappedPod is a pod whose writes to one disk are to be refused.
 type CappedPod struct {
@@ -29,79 +25,55 @@ type podCap struct {
 	Since time.Time `json:"since"`
 	// Size is the least that the pod has had since the cap settled.
 	Size int64 `json:"size"`
-	// Leaks is true once the pod has grown regardless, as through a memory map or its log.
-	Leaks bool `json:"leaks,omitempty"`
+	// Free is what was free on the disk when it was made.
+	Free int64 `json:"free"`
 }
 
 func capPlan(s Standing, why string) Plan {
 	return Plan{Decision: Cap, Reason: "the writes of " + s.Name + " are refused: " + why, Cap: &s}
 }
 
-// canCap reports whether capping a pod is an act that is left.
+// canCap reports whether a cap is left to try on a pod, and would refuse something that it is writing now.
 func (a *assessment) canCap(s Standing) bool {
 	_, capped := a.memory.Caps[s.UID]
-	return s.cappable && !capped
+	return s.cappable && s.writing && s.Growth > 0 && !capped
 }
 
-// canRelyOnCap is canCap, but only while there would still be time to evict the pod if it grew on regardless.
-func (a *assessment) canRelyOnCap(s Standing, growth float64) bool {
-	return a.canCap(s) && a.timeLeft(growth) > a.facts.Settings.MaxGrace+stopTime
-}
-
-// keepCaps lifts the caps that are no longer needed or allowed, and marks the pods that theirs holds.
+// keepCaps lifts the caps that are no longer allowed, and all of them once the disk is above its lines and has gained room.
+// A pod that stays capped has only the growth that its cap lets through, as through a memory map or its log.
 func (a *assessment) keepCaps() {
-	m, now := &a.memory, a.facts.Now
-	before, clear := m.Caps, a.clearAbove()
-	switch {
-	case len(before) == 0, a.disk.Free < clear+clear/liftFraction:
-		m.RoomSince = time.Time{}
-	case m.RoomSince.IsZero():
-		m.RoomSince = now
-	case now.Sub(m.RoomSince) >= liftAfter:
-		before = nil
-	}
-	m.Caps = nil
+	before := a.memory.Caps
+	a.memory.Caps = nil
 	for i, s := range a.pods {
 		c, capped := before[s.UID]
-		if !capped || !s.cappable {
+		if !capped || !s.cappable || len(a.memory.Crossed) == 0 && a.disk.Free > c.Free {
 			continue
 		}
 		if s.Time.Sub(c.Since) < capSettles || s.Size < c.Size {
 			c.Size = s.Size
 		}
-		c.Leaks = c.Leaks || s.Size-c.Size > a.leakSize()
-		if m.Caps == nil {
-			m.Caps = map[string]podCap{}
+		if a.memory.Caps == nil {
+			a.memory.Caps = map[string]podCap{}
 		}
-		m.Caps[s.UID], a.pods[i].held = c, !c.Leaks
-		if !c.Leaks {
-			a.pods[i].rise = 0
+		a.memory.Caps[s.UID] = c
+		// Its growth may still be that from before the cap, unless it has added a second's worth since.
+		if s.Size-c.Size < over(time.Second, s.Growth) {
+			a.pods[i].Growth = s.lastingGrowth
 		}
 	}
 }
 
-// leakSize is how much a capped pod may still add, as in its log, before its cap counts as no use. That is less when the room is.
-func (a *assessment) leakSize() int64 {
-	const roomFraction, leastFraction = 8, 256
-	clear := a.clearAbove()
-	return min(max((a.disk.Free-a.disk.Backstop)/roomFraction, clear/leastFraction), clear/writerFraction)
+// isHeld reports whether a pod is capped in place of an eviction. No other pod pays for its space.
+func (a *assessment) isHeld(s Standing) bool {
+	_, capped := a.memory.Caps[s.UID]
+	return capped && s.Verdict == NotReached && (s.pod.Blocked != "" || s.pod.BackOff != "" || s.pod.BudgetUnknown)
 }
 
-// capsHold is the plan while caps are in force and nothing else threatens the disk. No other pod pays for a capped one's
-// space. That one goes itself, if the pressure lasts and it may be evicted by now.
+// capsHold is the plan while caps are in force, and nothing else is needed.
 func (a *assessment) capsHold() Plan {
 	var names []string
-	for _, s := range a.pods {
-		if _, capped := a.memory.Caps[s.UID]; !capped {
-			continue
-		}
-		if a.pressure != nil && a.awaited == nil && s.Verdict == NotReached && s.pod.Blocked == "" && s.pod.BackOff == "" && !s.pod.BudgetUnknown {
-			victims := a.markVictims([]Standing{s})
-			if plan, due := a.evict(victims, 0); due {
-				return plan
-			}
-		}
-		names = append(names, s.Name)
+	for _, c := range a.memory.Caps {
+		names = append(names, c.Name)
 	}
 	slices.Sort(names)
 	return Plan{Decision: Cap, Reason: "the writes of " + strings.Join(names, ", ") + " are refused until " + a.disk.Mountpoint + " has room"}
@@ -130,7 +102,7 @@ func (m Memory) WithCap(f Facts, plan Plan) Memory {
 	}
 	key := plan.Pressure.Disk.key()
 	disk := m.state.Disks[key]
-	caps := map[string]podCap{plan.Cap.UID: {Name: plan.Cap.Name, Since: f.Now, Size: plan.Cap.Size}}
+	caps := map[string]podCap{plan.Cap.UID: {Name: plan.Cap.Name, Since: f.Now, Size: plan.Cap.Size, Free: plan.Pressure.Disk.Free}}
 	maps.Copy(caps, disk.Caps)
 	disks := map[string]diskMemory{}
 	maps.Copy(disks, m.state.Disks)

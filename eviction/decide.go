@@ -13,11 +13,16 @@ var urgency = []Decision{None, WaitForFreshStats, LeaveToKubelet, WaitForReclaim
 // memory through Evicted, and one that caps a pod through WithCap.
 func Decide(f Facts, previous Memory) (Plan, Memory) {
 	m := previous.state
+	if m.aLeaverHasGone(&f) {
+		m.FreedAt = f.Now
+	}
 	disks := assessAll(&f, m)
 	if m.Awaited != nil && m.Awaited.over(&f, disks) {
+		ended := m.Awaited
 		m.Awaited, m.FreedAt = nil, f.Now
 		// Samples from before the space came back are now unusable, so the disks are assessed again.
 		disks = assessAll(&f, m)
+		ended.noteWhatStays(&f, disks)
 	}
 
 	plan := mostUrgent(disks)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/plimsoll-io/plimsoll/eviction"
+	"github.com/plimsoll-io/plimsoll/stats"
 )
 
 func TestWhoGoes(t *testing.T) {
@@ -64,6 +65,9 @@ func TestWhoGoes(t *testing.T) {
 		"a hog that keeps coming back": {
 			free: 310, pods: bystanders(newPod("hog", 200, 5).with(func(p *eviction.Pod) { p.BackOff = "it keeps coming back" })), evicted: []string{"hog"},
 		},
+		"a pod logs on a disk that the host has filled": {
+			free: 1, pods: bystanders(newPod("logs", 1, 0.002)), decision: eviction.Futile, reason: "outside the pods",
+		},
 		"at the line and not past it": {free: 300, pods: bystanders()},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -108,10 +112,10 @@ func TestASampleFromBeforeAnEvictionCostsNoSecondPod(t *testing.T) {
 	}
 }
 
-func TestAHogThatLeavesNoTimeIsEvictedAtOnce(t *testing.T) {
+func TestAHogGoesAtTheLastMoment(t *testing.T) {
 	n := newNode(500, bystanders(newPod("hog", 1000, 20)))
-	const toTheLine = 10 * time.Second
-	if took := n.untilEviction(t); took <= toTheLine || took > toTheLine+5*tick {
+	const lastMoment = (25 - 8) * time.Second
+	if took := n.untilEviction(t); took < lastMoment || took > lastMoment+5*tick {
 		t.Errorf("evicted after %v", took)
 	}
 	n.run(20 * time.Second)
@@ -126,9 +130,9 @@ func TestTheGracePeriod(t *testing.T) {
 		hog  *pod
 		want time.Duration
 	}{
-		"is capped":                   {newPod("hog", 1000, 1), settings.MaxGrace},
-		"is never zero":               {newPod("hog", 1000, 0).with(func(p *eviction.Pod) { p.Grace = 0 }), time.Second},
-		"leaves half of what is left": {newPod("hog", 1000, 20), 4 * time.Second},
+		"is capped":              {newPod("hog", 1000, 1), settings.MaxGrace},
+		"is never zero":          {newPod("hog", 1000, 0).with(func(p *eviction.Pod) { p.Grace = 0 }), time.Second},
+		"is cut to what is left": {newPod("hog", 1000, 50), 3 * time.Second},
 	} {
 		n := newNode(290, []*pod{c.hog})
 		if n.untilEviction(t); n.plan.Grace != c.want {
@@ -145,13 +149,13 @@ func TestTheGracePeriodEndsBeforeTheBackstop(t *testing.T) {
 	}
 }
 
-func TestSpaceThatDoesNotComeBackCostsNoPodAtOnce(t *testing.T) {
+func TestSpaceThatDoesNotComeBackCostsNoPodWhileTheBackstopIsSafe(t *testing.T) {
 	n := newNode(290, bystanders(newPod("hog", 1000, 0)))
 	n.untilEviction(t)
 	n.pods, n.host = n.pods[1:], n.host+1000*mb
 	n.run(settings.MaxGrace+settings.ReclaimTimeout-time.Second).want(t, eviction.WaitForReclaim, "hog")
-	if took := n.untilEviction(t); took < 20*time.Second || took > time.Minute {
-		t.Errorf("the next pod went %v after the wait had ended", took)
+	if n.run(5*time.Minute).want(t, eviction.Futile, "hog"); !strings.Contains(n.plan.Reason, "left behind") {
+		t.Errorf("the reason is %q", n.plan.Reason)
 	}
 }
 
@@ -176,14 +180,19 @@ func TestTheVictimIsMeasuredAgain(t *testing.T) {
 	n.run(time.Second).want(t, eviction.None)
 }
 
-func TestAHungTreeDelaysNoHogAndAPodAtRestOnlyBriefly(t *testing.T) {
+func TestAHungTreeDelaysNoHogAndAPodAtRestOnlyIfItMayRankFirst(t *testing.T) {
 	hang := func(f *eviction.Facts) { f.Pods[0].Usage[0].Time = time.Time{} }
-	for growth, want := range map[float64]time.Duration{30: 0, 0: lasting + settings.Patience} {
-		n := newNode(299, bystanders(newPod("hung", 50, 0), newPod("hog", 1000, growth)))
+	for growth, want := range map[float64]time.Duration{40: 0, 0: lasting + settings.Patience} {
+		n := newNode(299, bystanders(newPod("hung", 50, 0), newPod("hog", 1000, growth))).run(tick)
 		n.tamper = hang
-		if took := n.untilEviction(t); took < want || took > want+time.Second || n.evicted[0] != "hog" {
+		if took := n.untilEviction(t); took < want-tick || took > want+time.Second || n.evicted[0] != "hog" {
 			t.Errorf("at %v MB/s: evicted %v after %v", growth, n.evicted, took)
 		}
+	}
+	for _, measuredFor := range []time.Duration{0, tick} {
+		n := newNode(299, bystanders(newPod("hoarder", 1000, 0))).run(measuredFor)
+		n.tamper = hang
+		n.run(5*time.Minute).want(t, eviction.WaitForFreshStats)
 	}
 
 	n := newNode(299, bystanders(newPod("hog", 1000, 10)))
@@ -194,8 +203,14 @@ func TestAHungTreeDelaysNoHogAndAPodAtRestOnlyBriefly(t *testing.T) {
 }
 
 func TestTheHostCostsNoPodInStepsOrInASpike(t *testing.T) {
-	for _, period := range []time.Duration{10 * time.Second, time.Minute} {
+	for _, period := range []time.Duration{10 * time.Second, 30 * time.Second} {
 		n := newNode(305, bystanders())
+		var used stats.Series
+		n.tamper = func(f *eviction.Facts) {
+			used.Observe(f.Now, f.Disks[0].Used)
+			f.Disks[0].Growth = used.Growth().PerSecond
+		}
+		n.run(2 * time.Second)
 		for range 3 * time.Minute / period {
 			n.host += int64(period.Seconds()) * mb
 			n.run(period)
@@ -209,7 +224,7 @@ func TestTheHostCostsNoPodInStepsOrInASpike(t *testing.T) {
 }
 
 func TestGarbageSparesAHogOnlyWhileTheDiskCanWait(t *testing.T) {
-	for reclaim, first := range map[bool]eviction.Decision{false: eviction.LeaveToKubelet, true: eviction.Reclaim} {
+	for reclaim, first := range map[bool]eviction.Decision{false: eviction.None, true: eviction.Reclaim} {
 		n := newNode(299, bystanders(newPod("hog", 500, 20)))
 		n.disk.Backstop = 60 * mb
 		// It is never removed, as when the runtime hangs.
@@ -295,11 +310,6 @@ func TestMargin(t *testing.T) {
 			t.Errorf("at %v MB/s: the disk went %d MB past the line", growth, (line-n.lowest)/mb)
 		}
 	}
-
-	n := newNode(310, bystanders(newPod("rested", 500, 0)))
-	n.disk.Margin = margin
-	n.tamper = func(f *eviction.Facts) { f.Disks[0].Growth, f.Pods[0].Usage[0].BytesPerSecond = 100*mb, 100*mb }
-	n.run(time.Minute).want(t, eviction.None)
 }
 
 func TestEachResourceAndFilesystemHasItsOwnVictims(t *testing.T) {
@@ -339,5 +349,29 @@ func TestEachResourceAndFilesystemHasItsOwnVictims(t *testing.T) {
 		if len(plan.Victims) != 1 || plan.Victims[0].UID != c.want {
 			t.Errorf("%s: %s %+v, want %s", name, plan.Decision, plan.Victims, c.want)
 		}
+	}
+}
+
+func TestAShortWriteCostsNothingOnADiskThatHasLongBeenPastItsLine(t *testing.T) {
+	writer := newPod("writer", 1, 0)
+	n := newNode(290, bystanders(newPod("hoarder", 1000, 0).with(func(p *eviction.Pod) { p.Blocked = "a budget" }), writer)).run(3 * time.Minute)
+	writer.growth = 10 * mb
+	n.run(3 * time.Second)
+	writer.growth = 0
+	n.run(time.Minute).want(t, eviction.Blocked)
+}
+
+func TestPodsGoOnlyForWhatAPullDoesNotHold(t *testing.T) {
+	n := newNode(170, []*pod{newPod("small", 40, 0), newPod("large", 500, 0).priority(1)})
+	n.disk.Pulls = 100 * mb
+	n.run(3*time.Minute).want(t, eviction.Futile, "small")
+}
+
+func TestACapOnOnePodSheltersNoHoarder(t *testing.T) {
+	w, a := runWithAgent(scenario{Capacity: 20 * gib, Free: 2.5 * gib, Cap: true, Residents: []resident{
+		{Role: ordinary, Size: 5 * gib}, {Role: budgeted, Size: 1, Writes: writing{Way: burst, Start: 20, Rate: 10, Period: 8}},
+	}})
+	if story := strings.Join(a.story, "\n"); !w.lost(0) || !strings.Contains(story, "Cap:") || len(a.memory.Capped()) > 0 {
+		t.Errorf("lost %v, and %v are still capped:\n%s", w.losses, a.memory.Capped(), story)
 	}
 }

@@ -1,6 +1,7 @@
 package eviction
 
 import (
+	"slices"
 	"strings"
 	"time"
 )
@@ -20,7 +21,7 @@ type Facts struct {
 type Settings struct {
 	// MaxSampleAge is the age past which a sample is stale.
 	MaxSampleAge time.Duration `json:"maxSampleAge"`
-	// Horizon is how long the disk must stay clear of the line once the victims are gone.
+	// Horizon is how long growth is taken to go on, when pods are ranked.
 	Horizon time.Duration `json:"horizon"`
 	// Patience is how long the plan waits for better numbers, once it would evict a pod at rest.
 	Patience time.Duration `json:"patience"`
@@ -91,6 +92,8 @@ type Garbage struct {
 	// Time is zero until they have been counted.
 	Time time.Time `json:"time,omitzero"`
 	Size int64     `json:"size"`
+	// Partial is true while there may be more, since the disk has not been read to its end.
+	Partial bool `json:"partial,omitempty"`
 	// Young is the further size of the images that are too new to be removed yet.
 	Young int64 `json:"young,omitempty"`
 }
@@ -146,14 +149,12 @@ type Lasting struct {
 	InodesPerSecond float64 `json:"inodesPerSecond,omitempty"`
 }
 
-// Near reports whether the disk is under pressure, or may come under it within the horizon.
-func (d Disk) Near(s Settings) bool {
-	for _, line := range d.Lines {
-		if float64(d.Free)-max(d.Growth, 0)*s.Horizon.Seconds() < float64(line.target()+d.Margin) {
-			return true
-		}
-	}
-	return false
+// watchAhead is how long before any pressure the pods are needed.
+const watchAhead = time.Minute
+
+// Near reports whether the disk is under pressure, or may soon come under it.
+func (d Disk) Near() bool {
+	return slices.ContainsFunc(d.Lines, func(line Line) bool { return d.Free-d.Step-over(watchAhead, max(d.Growth, 0)) < line.target()+d.Margin })
 }
 
 // key names a disk in Memory. It has the mount point because under project quotas one device can be several disks.
@@ -174,11 +175,14 @@ func (p *Pod) on(d *Disk) (Standing, bool) {
 		case "":
 			return Standing{UID: p.UID, Name: p.Name, pod: p}, true
 		case d.Device:
-			s.Time, s.Size, s.Growth, found = u.Time, u.Bytes, max(u.BytesPerSecond, 0), true
-			s.cappable = u.Cappable
+			s.Time, s.cappable, s.writing, found = u.Time, u.Cappable, u.Writing, true
 			if d.Resource == Inodes {
-				s.Size, s.Growth = u.Inodes, max(u.InodesPerSecond, 0)
+				s.Size, s.Growth, s.lasting, s.lastingGrowth = u.Inodes, u.InodesPerSecond, u.Lasting.Inodes, u.Lasting.InodesPerSecond
+			} else {
+				s.Size, s.Growth, s.lasting, s.lastingGrowth = u.Bytes, u.BytesPerSecond, u.Lasting.Bytes, u.Lasting.BytesPerSecond
+				s.unseen = u.UnseenBytes
 			}
+			s.Growth = max(s.Growth, 0) + s.lastingGrowth
 		}
 	}
 	return s, found

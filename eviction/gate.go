@@ -1,6 +1,9 @@
 package eviction
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // whyUnusable is the freshness gate. It says why a sample may not be used, or returns "" when it may.
 // newest is the time of the newest sample from the same source, and freedAt is when the last victim's
@@ -19,6 +22,30 @@ func whyUnusable(f *Facts, sampled, newest, freedAt time.Time) string {
 	return ""
 }
 
+// aLeaverHasGone reports whether a pod that was leaving at the last plan is no longer in the facts. An older sample of its disk
+// would show its space as the host's.
+func (m memory) aLeaverHasGone(f *Facts) bool {
+	for _, disk := range m.Disks {
+		for uid, pod := range disk.Pods {
+			if pod.WasLeaving && len(f.Pods) > 0 && !slices.ContainsFunc(f.Pods, func(p Pod) bool { return p.UID == uid }) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// forgetGonePods is for a disk whose own sample was refused, and whose pods are not looked at.
+func (a *assessment) forgetGonePods() {
+	before := a.memory.Pods
+	a.memory.Pods = map[string]podMemory{}
+	for _, pod := range a.facts.Pods {
+		if remembered, found := before[pod.UID]; found {
+			a.memory.Pods[pod.UID] = remembered
+		}
+	}
+}
+
 // checkPodSamples sorts the pods on the disk into those that can be chosen and those that cannot, and leaves the rest of the
 // disk to the host. A pod whose sample is refused keeps its last size, so what it has added since counts as the host's.
 func (a *assessment) checkPodSamples(before map[string]podMemory, freedAt time.Time) {
@@ -31,51 +58,41 @@ func (a *assessment) checkPodSamples(before map[string]podMemory, freedAt time.T
 		if !present {
 			continue
 		}
-		m := before[s.UID]
-		if whyUnusable(f, s.Time, m.Newest, freedAt) != "" {
+		newest := before[s.UID]
+		if whyUnusable(f, s.Time, newest.Newest, freedAt) != "" {
 			a.rejected = append(a.rejected, Rejection{Device: a.disk.Device, UID: s.UID, Time: s.Time})
 		}
 		// A sample that is missing or out of order is replaced by the newest that was seen before it.
-		if s.Time.Before(m.Newest) {
-			s.Time, s.Size, s.Growth = m.Newest, m.Size, m.Growth
+		if s.Time.Before(newest.Newest) {
+			s.Time, s.Size, s.Growth, s.lastingGrowth = newest.Newest, newest.Size, newest.Growth, newest.LastingGrowth
 		}
-		s.Verdict = a.verdictOf(s, freedAt)
-		if !s.Time.IsZero() {
-			m = a.follow(m, s)
-			s.rise, s.added = m.History.rise(s.Size), s.Size-m.SizeAtLine
+		a.memory.Pods[s.UID] = podMemory{s.Time, s.Size, s.Growth, s.lastingGrowth, !s.pod.GoneBy.IsZero()}
+		if s.Verdict, s.stopsIn = a.verdictOf(s, freedAt); s.Verdict == Unmeasured {
+			s.Growth, s.lastingGrowth = 0, 0
 		}
-		if s.Verdict == Unmeasured {
-			s.Growth = 0
-		}
-		a.memory.Pods[s.UID], a.pods = m, append(a.pods, s)
+		a.pods = append(a.pods, s)
 		a.hostSize, a.hostGrowth = a.hostSize-s.Size, a.hostGrowth-s.Growth
 	}
 	a.hostGrowth = max(a.hostGrowth, 0)
 }
 
-func (a *assessment) verdictOf(s Standing, freedAt time.Time) Verdict {
+// verdictOf also returns how long a pod that is leaving has yet to run.
+func (a *assessment) verdictOf(s Standing, freedAt time.Time) (_ Verdict, stopsIn time.Duration) {
+	f := a.facts
 	switch {
-	case whyUnusable(a.facts, s.Time, time.Time{}, freedAt) != "":
-		return Unmeasured
+	case whyUnusable(f, s.Time, time.Time{}, freedAt) != "":
+		return Unmeasured, 0
 	// The API server may not show yet that the last victim is leaving.
-	case s.pod.GoneBy.After(a.facts.Now), a.awaited != nil && a.awaited.UID == s.UID:
-		return Leaving
+	case a.awaited != nil && a.awaited.UID == s.UID:
+		return Leaving, max(a.awaited.At.Add(a.awaited.Grace).Sub(f.Now), 0)
+	case s.pod.GoneBy.After(f.Now):
+		return Leaving, max(s.pod.GoneBy.Sub(f.Now)-f.Settings.ReclaimTimeout, 0)
 	case !s.pod.GoneBy.IsZero():
-		return Overdue
+		return Overdue, 0
 	case s.pod.Protected != "":
-		return Protected
+		return Protected, 0
 	}
-	return NotReached
-}
-
-// follow returns what is remembered of a pod after its latest sample.
-func (a *assessment) follow(m podMemory, s Standing) podMemory {
-	if m.Newest.IsZero() || a.memory.Since.IsZero() {
-		m.SizeAtLine = sizeBefore(s.Size, s.Growth)
-	}
-	m.Newest, m.Size, m.Growth, m.SizeAtLine = s.Time, s.Size, s.Growth, min(m.SizeAtLine, s.Size)
-	m.History = m.History.with(a.facts.Now, s.Size, s.Growth)
-	return m
+	return NotReached, 0
 }
 
 // rejections returns the refused samples that mattered: the disk's own, or its pods' under pressure.

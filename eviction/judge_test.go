@@ -160,11 +160,16 @@ func (t trial) lostToABurst() string {
 	return t.firstLoss(func(loss, resident) bool { return true })
 }
 
-// lostWithinRequest finds a victim that never passes its request, while the pods at rest that are over theirs had room for all that was ever written.
+// lostWithinRequest finds a victim that never passes its request, while the pods that are over theirs and stayed had room for
+// all that the writers could have added. That a writer was about to stop, nobody could know.
 func (t trial) lostWithinRequest() string {
 	need := t.line() - t.Free
 	for _, r := range t.Residents {
-		need += max(r.Writes.total(settings.Horizon.Seconds()), r.Writes.Rate*r.Writes.Period)
+		could := r.Writes.Rate * (settings.Horizon.Seconds() + r.Writes.Period)
+		if staysWithinRequest(r) {
+			could = min(could, r.Request-r.Size)
+		}
+		need += could
 	}
 	for i, r := range t.Residents {
 		if r.Role == ordinary && r.Size > r.Request && !t.ours.lost(i) {
@@ -172,8 +177,12 @@ func (t trial) lostWithinRequest() string {
 		}
 	}
 	return t.firstLoss(func(l loss, r resident) bool {
-		return !l.byKubelet && need < 0 && r.Size+max(r.Writes.total(worldSeconds), r.Writes.Rate*r.Writes.Period) <= r.Request
+		return !l.byKubelet && need < 0 && staysWithinRequest(r)
 	})
+}
+
+func staysWithinRequest(r resident) bool {
+	return !r.Outside && r.Size+max(r.Writes.total(worldSeconds), r.Writes.Rate*r.Writes.Period) <= r.Request
 }
 
 // mayEvict reports whether a resident's role lets it be evicted whenever the disk needs that.

@@ -2,6 +2,7 @@ package eviction
 
 import (
 	"encoding/json"
+	"maps"
 	"time"
 )
 
@@ -13,7 +14,7 @@ type memory struct {
 	Disks map[string]diskMemory `json:"disks,omitempty"`
 	// Awaited is the eviction whose space has not come back yet.
 	Awaited *awaited `json:"reclaim,omitempty"`
-	// FreedAt is when the last victim's space was found to be back.
+	// FreedAt is when the last victim's space was found to be back, or a pod that was leaving to have gone.
 	FreedAt time.Time `json:"freedAt,omitzero"`
 	// Next is the pod that was chosen at ChosenAt, and is being measured once more.
 	Next     string    `json:"next,omitempty"`
@@ -26,29 +27,55 @@ type diskMemory struct {
 	Pods   map[string]podMemory `json:"pods,omitempty"`
 	// Crossed holds, for each line that is crossed, since when.
 	Crossed map[string]time.Time `json:"crossed,omitempty"`
-	// Since is when the disk crossed a line or came within the margin, and MostFree the most that has been free since.
-	Since    time.Time `json:"since,omitzero"`
-	MostFree int64     `json:"freeThen,omitempty"`
-	// The histories have been kept since WatchedSince. They are dropped once the disk has not been Near for longSpan.
-	WatchedSince time.Time `json:"watchedSince,omitzero"`
-	NearAt       time.Time `json:"nearAt,omitzero"`
-	Host         history   `json:"host,omitempty"`
+	// Caps is keyed by the pod's UID.
+	Caps map[string]podCap `json:"caps,omitempty"`
+	episode
+}
+
+// episode is what is forgotten when a disk's pressure ends.
+type episode struct {
+	// Listed has the UIDs of the pods that the kubelet would have evicted by its look at ListedAt.
+	Listed   []string  `json:"listed,omitempty"`
+	ListedAt time.Time `json:"listedAt,omitzero"`
+	// LeftBehind has, by UID, what each pod has added to folders that outlast it, or what has not come back of a victim's space.
+	LeftBehind map[string]int64 `json:"leftBehind,omitempty"`
+	// HostPeak is the most that no pod has had.
+	HostPeak int64 `json:"hostPeak,omitempty"`
+	// Writers have had to be stopped from WritersSince until WritersUntil.
+	WritersSince time.Time `json:"writersSince,omitzero"`
+	WritersUntil time.Time `json:"writersUntil,omitzero"`
+	// CoveredAt is when no pod's space was last needed.
+	CoveredAt time.Time `json:"coveredAt,omitzero"`
 	// DoubtSince is when the present wait for better numbers began, and ReclaimingSince when the removal of garbage did.
 	DoubtSince      time.Time `json:"waitingSince,omitzero"`
 	ReclaimingSince time.Time `json:"reclaimingSince,omitzero"`
-	// Caps is keyed by the pod's UID. RoomSince is since when the disk has had room enough to lift them.
-	Caps      map[string]podCap `json:"caps,omitempty"`
-	RoomSince time.Time         `json:"roomSince,omitzero"`
 }
 
+// noteLeftBehind raises a pod's entry in a copy of LeftBehind.
+func (e *episode) noteLeftBehind(uid string, size int64) {
+	if size > e.LeftBehind[uid] {
+		raised := map[string]int64{}
+		maps.Copy(raised, e.LeftBehind)
+		raised[uid], e.LeftBehind = size, raised
+	}
+}
+
+// noteWriters returns for how long writers have had to be stopped. A pause of a moment does not start that anew.
+func (e *episode) noteWriters(f *Facts) time.Duration {
+	if f.Now.Sub(e.WritersUntil) > f.Settings.Patience {
+		e.WritersSince = f.Now
+	}
+	e.WritersUntil, e.CoveredAt = f.Now, f.Now
+	return f.Now.Sub(e.WritersSince)
+}
+
+// podMemory is the newest sample of a pod, which stands in for one that comes late.
 type podMemory struct {
-	// Newest, Size and Growth are the newest sample seen, which stands in for one that comes late.
-	Newest  time.Time `json:"newest,omitzero"`
-	Size    int64     `json:"size,omitempty"`
-	Growth  float64   `json:"growth,omitempty"`
-	History history   `json:"history,omitempty"`
-	// SizeAtLine is the least that it has had since just before diskMemory.Since.
-	SizeAtLine int64 `json:"sizeAtLine,omitempty"`
+	Newest        time.Time `json:"newest,omitzero"`
+	Size          int64     `json:"size,omitempty"`
+	Growth        float64   `json:"growth,omitempty"`
+	LastingGrowth float64   `json:"lastingGrowth,omitempty"`
+	WasLeaving    bool      `json:"wasLeaving,omitempty"`
 }
 
 // MarshalJSON implements json.Marshaler.
@@ -63,7 +90,7 @@ func (m *Memory) UnmarshalJSON(data []byte) error {
 // NeedsPods reports whether the next Facts must have the pods even if no disk is Near.
 func (m Memory) NeedsPods() bool {
 	for _, disk := range m.state.Disks {
-		if !disk.WatchedSince.IsZero() {
+		if len(disk.Caps) > 0 {
 			return true
 		}
 	}
@@ -83,7 +110,7 @@ func (m Memory) Evicted(f Facts, plan Plan) Memory {
 	m.state.Next, m.state.ChosenAt = "", time.Time{}
 	m.state.Awaited = &awaited{
 		UID: victim.UID, Name: victim.Name, Disk: disk.key(), At: f.Now, Grace: plan.Grace,
-		BackAt: usedByHostAnd(&f, &disk, victim.UID) - victim.Size + victim.Size/slackDivisor,
+		BackAt: usedByHostAnd(&f, &disk, victim.UID) - victim.Size + victim.Size/slackDivisor, Slack: victim.Size / slackDivisor,
 	}
 	return m
 }

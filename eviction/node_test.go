@@ -22,7 +22,7 @@ const (
 var (
 	start    = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 	settings = eviction.Settings{
-		MaxSampleAge: 5 * time.Second, Horizon: 5 * time.Minute, Patience: 5 * time.Second,
+		MaxSampleAge: 5 * time.Second, Horizon: 30 * time.Minute, Patience: 5 * time.Second,
 		ReclaimTimeout: 30 * time.Second, MaxGrace: 5 * time.Second,
 	}
 )

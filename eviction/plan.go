@@ -51,8 +51,8 @@ type Pressure struct {
 	Early bool `json:"early,omitempty"`
 	// Since is the time of the first sample that showed the pressure.
 	Since time.Time `json:"since"`
-	// Need is what pods that go for their space must be worth together: the shortfall, and all growth over the horizon,
-	// less what is on its way back. A pod is worth its size and its growth over the horizon.
+	// Need is what the victims must be worth together. A writer is worth its size and its growth over the horizon, and
+	// any other pod its size.
 	Need int64 `json:"need,omitempty"`
 	// Unowned and UnownedGrowth are what no pod's sample accounts for.
 	Unowned       int64   `json:"unowned,omitempty"`
@@ -91,10 +91,14 @@ type Standing struct {
 	Verdict Verdict   `json:"verdict"`
 
 	pod *Pod
-	// rise is what it has added within longSpan, and added what it has since the disk came to the line.
-	rise, added int64
-	// cappable is as in Usage, and held is true while a cap keeps it from growing.
-	cappable, held bool
+	// lasting and lastingGrowth are as in Lasting. The second is a part of Growth, and the first is no part of Size.
+	lasting       int64
+	lastingGrowth float64
+	// These are as in Usage.
+	unseen            int64
+	cappable, writing bool
+	// stopsIn is how long a pod that is leaving has yet to run.
+	stopsIn time.Duration
 }
 
 // Rejection is a sample that was missing, stale, out of order, or begun before the last victim's
@@ -104,4 +108,14 @@ type Rejection struct {
 	// UID is empty for the filesystem's own sample.
 	UID  string
 	Time time.Time
+}
+
+// Standings returns each pod's numbers on a disk, as the facts have them and with no verdict.
+func (f *Facts) Standings(d Disk) (standings []Standing) {
+	for i := range f.Pods {
+		if s, present := f.Pods[i].on(&d); present {
+			standings = append(standings, s)
+		}
+	}
+	return standings
 }

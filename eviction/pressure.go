@@ -6,12 +6,11 @@ import (
 )
 
 const (
+	// longestWait is how long a disk may stay past its line before a pod goes. Programs often give back what they have just taken.
+	longestWait = 65 * time.Second
 	// stopTime is how long after its grace period a victim may still write: the kubelet has to hear
-	// of the eviction, and the runtime has to kill it.
+	// of the eviction, and the runtime has to kill it. Its space may take as long again to come back.
 	stopTime = 3 * time.Second
-	// A rate stays high for seconds after a burst has ended. So it counts only once the free space has really fallen, by
-	// as much as that rate takes in minFill.
-	minFill = 200 * time.Millisecond
 )
 
 // assessment is one disk while a plan is made. This file finds its pressure: whether its free space is below an
@@ -25,43 +24,25 @@ type assessment struct {
 	// unusable says why the disk's own sample was refused.
 	unusable string
 	pressure *Pressure
-	// filling is true if the disk has really lost space since it came to the line, or within the margin.
-	filling bool
 
 	pods     []Standing
 	rejected []Rejection
-	// The host is all that no pod has. Its growth is over rateSpan, and its rise over longSpan.
-	hostSize, hostRise int64
-	hostGrowth         float64
+	// The host is all that no pod has.
+	hostSize   int64
+	hostGrowth float64
 }
 
 // assess checks a disk's samples and finds its pressure.
 func assess(f *Facts, d *Disk, m memory) *assessment {
 	before := m.Disks[d.key()]
 	a := &assessment{facts: f, disk: d, memory: before, awaited: m.Awaited}
-	a.unusable = whyUnusable(f, d.Time, before.Newest, m.FreedAt)
-	if a.unusable != "" {
-		return a
-	}
-	if d.Near(f.Settings) || len(before.Caps) > 0 {
-		a.memory.NearAt = f.Now
-	} else if f.Now.Sub(before.NearAt) > longSpan {
-		a.memory = diskMemory{Newest: d.Time}
+	if a.unusable = whyUnusable(f, d.Time, before.Newest, m.FreedAt); a.unusable != "" {
+		a.forgetGonePods()
 		return a
 	}
 	a.memory.Newest = d.Time
-	if before.WatchedSince.IsZero() {
-		a.memory.WatchedSince = f.Now
-	}
 	line, crossedAt := a.findLine(before.Crossed)
-	a.noteFilling(line)
 	a.checkPodSamples(before.Pods, m.FreedAt)
-	// Space that the host gives back, as in a clean-up, hides how fast it had been growing. So the watch starts again.
-	if a.awaited == nil && before.Host.fall(a.hostSize) > a.clearAbove()/writerFraction {
-		a.memory.WatchedSince = f.Now
-	}
-	a.memory.Host = before.Host.with(f.Now, a.hostSize, a.hostGrowth)
-	a.hostRise = a.memory.Host.rise(a.hostSize)
 	a.keepCaps()
 	a.findPressure(line, crossedAt)
 	return a
@@ -100,105 +81,64 @@ func (a *assessment) findLine(crossedBefore map[string]time.Time) (_ Line, cross
 	return crossed, crossedAt
 }
 
-// noteFilling keeps Since and MostFree, from when the disk crosses any line or comes within the margin.
-func (a *assessment) noteFilling(line Line) {
-	d, m := a.disk, &a.memory
-	if line == (Line{}) && len(m.Crossed) == 0 {
-		m.Since, m.MostFree = time.Time{}, 0
-		return
-	}
-	if m.Since.IsZero() {
-		m.Since = d.Time
-	}
-	m.MostFree = max(m.MostFree, d.Free)
-	a.filling = d.Growth > 0 && m.MostFree-d.Free >= over(minFill, d.Growth)
-}
-
+// findPressure takes a disk that is only within its margin as under pressure once it has time for no more than two evictions.
 func (a *assessment) findPressure(line Line, crossedAt time.Time) {
-	p := &Pressure{
-		Disk: *a.disk, Line: line, Early: crossedAt.IsZero(), Since: crossedAt,
-		Unowned: max(a.hostSize, 0), UnownedGrowth: max(a.hostGrowth, longRate(a.hostRise)),
+	a.pressure = &Pressure{
+		Disk: *a.disk, Line: line, Early: crossedAt.IsZero(), Since: crossedAt, Unowned: max(a.hostSize, 0), UnownedGrowth: a.hostGrowth,
 	}
-	if p.Early {
-		p.Since = a.memory.Since
+	if a.pressure.Early {
+		a.pressure.Since = a.disk.Time
 	}
-	a.pressure = p
-	if line == (Line{}) || p.Early && (!a.filling || !a.urgent(a.growth())) {
-		a.pressure, a.memory.DoubtSince, a.memory.ReclaimingSince = nil, time.Time{}, time.Time{}
+	if line == (Line{}) || a.pressure.Early && a.timeLeft() > 2*(a.facts.Settings.MaxGrace+stopTime) {
+		a.pressure, a.memory.episode = nil, episode{}
 	}
-}
-
-// growth is how fast the disk fills: at present if it really is filling, or else over longSpan.
-func (a *assessment) growth() float64 {
-	if a.filling {
-		return max(a.disk.Growth, longRate(a.rise()))
-	}
-	return longRate(a.rise())
-}
-
-// rise is what the host and the pods have added within longSpan.
-func (a *assessment) rise() int64 {
-	rise := a.hostRise
-	for _, s := range a.pods {
-		rise += s.rise
-	}
-	return rise
 }
 
 // room is what can still be written before it is too late. Ahead of a line that is the line, and past it the backstop.
 func (a *assessment) room() int64 {
 	if a.pressure.Early {
-		return a.disk.Free - a.pressure.Line.Level - a.nextStep()
+		return a.disk.Free - a.pressure.Line.Level
 	}
 	return a.disk.Free - a.disk.Backstop
 }
 
-// nextStep is the room that must be kept for a pod that writes in steps, since no plan can act within one. It is kept only from a
-// pod that is writing now, fast enough to be a cause anyway.
-func (a *assessment) nextStep() int64 {
-	var step int64
-	var someWrites bool
+// timeLeft is how long the room lasts. No plan can act within a step, so the next one counts as written.
+func (a *assessment) timeLeft() time.Duration {
+	room, growth := a.room()-a.disk.Step, a.hostGrowth
 	for _, s := range a.pods {
-		switch {
-		case s.held:
-		case over(a.facts.Settings.Horizon, s.Growth) >= a.pressure.Line.Level/2:
-			someWrites = true
-		case s.Verdict != Leaving:
-			step = max(step, s.rise)
+		if s.Verdict == Leaving && !a.lingers(s) {
+			// It takes with it what it has, and all that it will yet write to its own folders.
+			room += s.Size - over(s.stopsIn+stopTime, s.lastingGrowth)
+		} else {
+			growth += s.Growth
 		}
 	}
-	if !someWrites {
-		return 0
+	// What some pods add, others may be deleting. Ahead of the line, only the disk's own growth is evidence that it will get there.
+	if a.pressure.Early {
+		growth = min(growth, a.disk.Growth)
 	}
-	return step
-}
-
-// timeLeft is how long the room lasts at a rate. Every wait of the plan's ends by it.
-func (a *assessment) timeLeft(rate float64) time.Duration {
-	const forever = 1e9 // seconds
-	if rate <= 0 {
+	if growth <= 0 {
 		return math.MaxInt64
 	}
-	return time.Duration(min(float64(max(a.room(), 0))/rate, forever) * float64(time.Second))
+	const forever = 1e9 // seconds
+	return time.Duration(min(float64(max(room, 0))/growth, forever) * float64(time.Second))
 }
 
-// urgent reports whether, at a rate, there is only just time for one eviction and for another in case that is not enough.
-func (a *assessment) urgent(rate float64) bool {
-	return a.timeLeft(rate) < a.twoEvictions()
+// lingers reports whether a pod that is leaving has longer to run than an eviction would give it.
+func (a *assessment) lingers(s Standing) bool {
+	return s.Verdict == Leaving && s.stopsIn > a.facts.Settings.MaxGrace
 }
 
-func (a *assessment) twoEvictions() time.Duration { return 2 * (a.facts.Settings.MaxGrace + stopTime) }
+// isLastMoment reports whether there is only just time left to evict a pod.
+func (a *assessment) isLastMoment(victim Standing) bool {
+	return a.timeLeft() <= min(a.fullGrace(victim), a.facts.Settings.MaxGrace)+stopTime
+}
 
-// shortfall is how much must be freed for the pressure to end now.
+// hasLasted reports whether the disk has been past its line for longestWait.
+func (a *assessment) hasLasted() bool { return a.facts.Now.Sub(a.pressure.Since) >= longestWait }
+
+// shortfall is how much must be freed for the pressure to end now. It is negative ahead of the line.
 func (a *assessment) shortfall() int64 { return a.pressure.Line.target() - a.disk.Free }
 
-// clearAbove is the free space above which no line can put the disk under pressure.
-func (a *assessment) clearAbove() (free int64) {
-	for _, line := range a.disk.Lines {
-		free = max(free, line.Level+max(line.Reclaim, a.disk.Margin))
-	}
-	return free
-}
-
-// lasted is how long the pressure has gone on.
-func (a *assessment) lasted() time.Duration { return a.facts.Now.Sub(a.pressure.Since) }
+// over returns what a rate adds up to in a time. The cap keeps a wild rate from overflowing a sum.
+func over(d time.Duration, rate float64) int64 { return int64(min(rate*d.Seconds(), 1<<50)) }

@@ -22,7 +22,7 @@ const (
 // every pod twice.
 func crowdedNode(now time.Time) eviction.Facts {
 	f := eviction.Facts{Now: now, Settings: eviction.Settings{
-		MaxSampleAge: 5 * time.Second, Horizon: 5 * time.Minute, Patience: 5 * time.Second,
+		MaxSampleAge: 5 * time.Second, Horizon: 30 * time.Minute, Patience: 5 * time.Second,
 		ReclaimTimeout: 30 * time.Second, MaxGrace: 5 * time.Second,
 	}}
 	random := rand.New(rand.NewPCG(1, 1))

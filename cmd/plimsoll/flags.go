@@ -38,7 +38,7 @@ func (o *options) addMeasureFlags(flags *pflag.FlagSet) {
 	cli.AddBlockerFlags(flags, &o.config.Rules)
 	flags.Var(cli.NewParsed("thresholds", &c.EvictionHard, eviction.ParseThresholds), "eviction-hard", "the eviction line, as in nodefs.available<10%,nodefs.inodesFree<5% (default: the kubelet's)")
 	flags.Var(cli.NewParsed("amount", &c.EvictionMargin, eviction.ParseAmount), "eviction-margin", "how far above a hard line a disk that fills fast may be acted on")
-	flags.DurationVar(&c.EvictionHorizon, "eviction-horizon", c.EvictionHorizon, "how long the disk must stay clear of the line after a plan")
+	flags.DurationVar(&c.EvictionHorizon, "eviction-horizon", c.EvictionHorizon, "how long the disk must stay clear of the line after a plan, while what grows goes on growing")
 }
 
 // addServerFlags adds the flags of the commands that keep running, with a port and a log.

@@ -18,8 +18,8 @@ var (
 	Volumes   = Format{Name: "volumes"}
 	Claims    = Format{Name: "claims"}
 	// Record is one eviction decision, which "plimsoll explain" replays.
-	// Version 2 has the same fields as version 1 and more, but is from another planner, so only it can be replayed.
-	Record = Format{Name: "record", Migrations: []func([]byte) ([]byte, error){unchanged}}
+	// Each version has the fields of the one before it and more, but is from another planner. So only the latest can be replayed.
+	Record = Format{Name: "record", Migrations: []func([]byte) ([]byte, error){unchanged, unchanged}}
 	// Incident is one slot of the history file.
 	Incident = Format{Name: "incident"}
 	// Protection and Terminating are the observer's annotations on a Node.

@@ -26,12 +26,24 @@ type untidy struct {
 	innocent []*corev1.Pod
 }
 
-func newUntidy(t *testing.T, fsType string, flags ...string) *untidy {
-	u := &untidy{t: t, Lab: lab.Separate(t, lab.Options{
-		FSType:    fsType,
-		Kubelet:   "evictionHard: {nodefs.available: 3%, imagefs.available: 3%}\nimageGCHighThresholdPercent: 100\nimageMinimumGCAge: 5s",
+// loweredKubelet leaves the line and the garbage to the agent.
+const loweredKubelet = "evictionHard: {nodefs.available: 3%, imagefs.available: 3%}\nimageGCHighThresholdPercent: 100\n"
+
+func inKubeletsPlace(flags ...string) lab.Options {
+	return lab.Options{
+		Kubelet:   loweredKubelet + "imageMinimumGCAge: 5s",
 		AgentArgs: append([]string{"--eviction=enforce", "--eviction-hard=nodefs.available<15%"}, flags...),
-	})}
+	}
+}
+
+func newUntidy(t *testing.T, fsType string, flags ...string) *untidy {
+	options := inKubeletsPlace(flags...)
+	options.FSType = fsType
+	return startUntidy(t, options)
+}
+
+func startUntidy(t *testing.T, options lab.Options) *untidy {
+	u := &untidy{t: t, Lab: lab.Separate(t, options)}
 	u.Kubectl("apply", "-f", lab.Repo("deploy", "enforce.yaml"))
 	for _, size := range []int{20, 40, 60} {
 		u.addInnocent(fmt.Sprint("idle-", size), fmt.Sprintf("fallocate -l %d /d/kept", size<<20))

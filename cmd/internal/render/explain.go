@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -44,11 +45,18 @@ func Explanation(record records.Record, width int) string {
 	return p.String()
 }
 
-// planOf makes a record's plan again from its facts. That of an earlier planner is taken as it is, with its victims for a ranking.
+// planOf makes a record's plan again from its facts. That of an earlier planner is taken as it is, with its victims and then
+// the other pods for a ranking.
 func planOf(record records.Record) eviction.Plan {
 	if !record.Replayable() {
-		record.Plan.Ranking = record.Plan.Victims
-		return record.Plan
+		plan := record.Plan
+		if plan.Pressure != nil {
+			isVictim := func(s eviction.Standing) bool {
+				return slices.ContainsFunc(plan.Victims, func(victim eviction.Standing) bool { return victim.UID == s.UID })
+			}
+			plan.Ranking = slices.Concat(plan.Victims, slices.DeleteFunc(record.Facts.Standings(plan.Pressure.Disk), isVictim))
+		}
+		return plan
 	}
 	plan, _ := eviction.Decide(record.Facts, record.Memory)
 	for _, other := range plan.Others {
@@ -72,7 +80,7 @@ func explainPressure(p *page, pressure *eviction.Pressure) {
 	if short := pressure.Line.Level + pressure.Line.Reclaim - d.Free; short > 0 {
 		p.wrap("", "Freeing "+amount(short)+" would end the pressure for now.")
 		if pressure.Need > short {
-			p.wrap("", "Pods are evicted only if that lasts, which at the present growth takes "+amount(pressure.Need)+".")
+			p.wrap("", "To keep it so at the present growth, the victims must free or stop "+amount(pressure.Need)+".")
 		}
 	}
 	if seconds := float64(d.Free-d.Backstop) / d.Growth; d.Growth > 0 && seconds > 0 && seconds < longestForecast.Seconds() {
@@ -121,6 +129,8 @@ func outcome(plan eviction.Plan, s eviction.Standing, pod eviction.Pod) (result,
 		return "goes", ""
 	case chosen:
 		return "goes next", ""
+	case s.Verdict == "":
+		return "stays", cmp.Or(pod.Protected, pod.Blocked)
 	case s.Verdict == eviction.Spared && plan.Decision == eviction.Futile:
 		return "would not help", ""
 	case s.Verdict == eviction.Spared:

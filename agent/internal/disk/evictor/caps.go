@@ -15,6 +15,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kube"
 	"github.com/plimsoll-io/plimsoll/eviction"
 	"github.com/plimsoll-io/plimsoll/internal/fspath"
+	"github.com/plimsoll-io/plimsoll/internal/text"
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
@@ -40,6 +41,7 @@ func (e *Evictor) readCapper(now time.Time) {
 	for target, why := range e.capper.Failed {
 		e.capFailures[target] = capFailure{why, now}
 	}
+	e.noteLapses(now)
 }
 
 // cappable reports whether a pod's writes to a device may be refused. In observe mode that is only supposed.
@@ -102,8 +104,27 @@ func (e *Evictor) holdCaps(node source.Facts) []eviction.CappedPod {
 	return capped
 }
 
-// capProblem says why a cap that was asked for cannot be used.
-func (e *Evictor) capProblem() string {
+// noteLapses finds the caps that are still wanted, and whose time in force has been broken. That happens when the agent is too
+// starved to renew them.
+func (e *Evictor) noteLapses(now time.Time) {
+	before := e.inForce
+	e.inForce = map[writecap.Target]time.Time{}
+	for _, pod := range e.memory.Capped() {
+		target := targetOf(pod.UID, pod.Device)
+		since, was := e.capper.InForce[target], before[target]
+		if e.inForce[target] = since; !was.IsZero() && !since.Equal(was) {
+			e.lapse = capFailure{"the cap on " + pod.Name + " lapsed, because the agent could not renew it in time", now}
+			e.options.Log.Warn("A cap has lapsed", "pod", pod.Name)
+			e.options.Emit(kube.Event{Warning: true, Reason: "WritesCapLapsed", Message: text.Line(e.lapse.why)})
+		}
+	}
+}
+
+// capProblem says why a cap that was asked for cannot be used, or has lately failed.
+func (e *Evictor) capProblem(now time.Time) string {
+	if now.Sub(e.lapse.at) < skipFailedFor {
+		return e.lapse.why
+	}
 	if e.capper.Problem != "" {
 		return "writes cannot be capped: " + e.capper.Problem
 	}

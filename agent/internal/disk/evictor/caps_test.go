@@ -41,10 +41,10 @@ func TestACapIsHeldAndToldUntilThereIsRoom(t *testing.T) {
 		if !slices.Equal(capper.held, []writecap.Target{targetOf("uid-hog", device)}) || !slices.Equal(r.report.Capped, []string{"shop/hog"}) {
 			r.t.Fatalf("held %v, reported %v", capper.held, r.report.Capped)
 		}
-		r.parts["uid-hog"][0].UsedBytes = new(int64(990 * mb))
+		r.parts["uid-hog"][0].UsedBytes = new(int64(1010 * mb))
 		r.run(time.Minute).want("Cap", "shop/hog")
-		r.parts["uid-hog"][0].UsedBytes = new(int64(500 * mb))
-		r.run(11*time.Second).want("None", "")
+		r.parts["uid-hog"][0].UsedBytes = new(int64(990 * mb))
+		r.run(2*tick).want("None", "")
 		if got := r.eventReasons(); len(capper.held) > 0 || !slices.Equal(got, slices.Concat(slices.Repeat([]string{"WritesCapped"}, 3), slices.Repeat([]string{"WritesUncapped"}, 3))) {
 			r.t.Errorf("held %v, events %v", capper.held, got)
 		}
@@ -57,9 +57,21 @@ func TestACapIsHeldAndToldUntilThereIsRoom(t *testing.T) {
 	})
 }
 
+func TestALapseIsTold(t *testing.T) {
+	withCappableHog(t, api.EvictionEnforce, func(r *rig, capper *fakeCapper) {
+		r.run(time.Second).want("Cap", "shop/hog")
+		for _, lapsed := range []bool{false, true} {
+			capper.state.InForce = map[writecap.Target]time.Time{capper.held[0]: time.Now()}
+			if r.run(10 * time.Second); strings.Contains(r.report.Problem, "lapsed") != lapsed || slices.Contains(r.eventReasons(), "WritesCapLapsed") != lapsed {
+				r.t.Errorf("the problem is %q, after the Events %v", r.report.Problem, r.eventReasons())
+			}
+		}
+	})
+}
+
 func TestObserveCapsNobody(t *testing.T) {
 	withCappableHog(t, api.EvictionObserve, func(r *rig, capper *fakeCapper) {
-		r.run(10*time.Second).want("Cap", "shop/hog")
+		r.run(lastWrite).want("Cap", "shop/hog")
 		if got := r.eventReasons(); len(capper.held) > 0 || !slices.Equal(got, []string{"WouldCap"}) {
 			r.t.Errorf("held %v, events %v", capper.held, got)
 		}
@@ -95,6 +107,8 @@ func TestWhoIsNeverCapped(t *testing.T) {
 		"critical":                {hog(func(pod *corev1.Pod) { pod.Spec.Priority = new(int32(criticalPriority)) }), false},
 		"opted out":               {hog(annotated(optOutAnnotation, "true")), false},
 		"another namespace":       {func(r *rig) { r.options.Namespaces = []string{"batch"}; r.restart() }, false},
+		"it has stopped writing":  {func(r *rig) { clear(r.wroteAt) }, false},
+		"it writes only its log":  {func(r *rig) { r.parts["uid-hog"][0].Kind = api.PartLogs }, false},
 		"a claim on the disk":     {claimOn(device), false},
 		"a claim who knows where": {claimOn(""), false},
 		"a claim on another disk": {claimOn("8:16"), true},

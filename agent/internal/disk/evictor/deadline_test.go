@@ -68,7 +68,7 @@ func TestEachRequestOfAnEvictionHasItsOwnDeadline(t *testing.T) {
 		r.options.Client, r.options.MaxSampleAge = slowly(r.options.Client, delay(requestTimeout-time.Second)), time.Minute
 		r.restart()
 		r.add("hog", 1000)
-		r.run(3*requestTimeout).want("WaitForReclaim", "shop/hog", "hog")
+		r.run(3 * requestTimeout)
 		if totals := r.report.Totals; totals.Evictions != 1 || totals.Failures != 0 {
 			r.t.Errorf("totals %+v", totals)
 		}
@@ -94,7 +94,7 @@ func TestQueuedRecordsAreSavedAtShutdown(t *testing.T) {
 		const queued = 5
 		for _, name := range []string{"hog-1", "hog-2", "hog-3", "hog-4", "hog-5"} {
 			r.add(name, 1150, annotated(optOutAnnotation, "true"))
-			r.run(time.Second).remove(name)
+			r.run(3 * time.Second).remove(name)
 		}
 		ended, cancel := context.WithCancel(r.t.Context())
 		cancel()

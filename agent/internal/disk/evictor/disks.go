@@ -1,58 +1,79 @@
 package evictor
 
 import (
+	"cmp"
+
 	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source"
 	"github.com/plimsoll-io/plimsoll/eviction"
+	"github.com/plimsoll-io/plimsoll/stats"
 )
 
 // anyCapacity stands in for the capacity of a filesystem that has never answered. That gives it lines,
 // so that the plan sees the disk and says that its sample is missing.
 const anyCapacity = 1 << 40
 
+// defaultMargin is for an enforcing agent that was given no margin, and whose line is no earlier than the kubelet's.
+var defaultMargin = eviction.Amount{Percent: 10}
+
+// diskKey names one resource of one filesystem.
+type diskKey struct {
+	device, mountpoint string
+	resource           eviction.Resource
+}
+
 // disksOf turns the node's filesystems into the planner's disks: one for bytes and one for inodes,
 // where each has a line.
-func (e *Evictor) disksOf(node source.Facts, usage api.Usage) []eviction.Disk {
+func (e *Evictor) disksOf(node source.Facts, report *api.Report) []eviction.Disk {
 	var disks []eviction.Disk
+	before := e.taken
+	e.taken = make(map[diskKey]*stats.Series, len(before))
 	for _, fs := range node.Filesystems {
 		if len(fs.Roles) == 0 {
 			continue
 		}
-		add := func(resource eviction.Resource, capacity, free, used *int64, growth *float64, untraced int64) {
-			if capacity == nil && resource == eviction.Bytes {
-				capacity = new(int64(anyCapacity))
-			}
+		add := func(resource eviction.Resource, capacity, free, used *int64, untraced int64) {
 			d := eviction.Disk{
 				Device: fs.DeviceNumber, Mountpoint: fs.Mountpoint, Resource: resource,
-				Free: ptr.Deref(free, 0), Used: ptr.Deref(used, 0), Growth: ptr.Deref(growth, 0), Untraced: max(untraced, 0),
-				Lines: linesOf(fs, resource, ptr.Deref(capacity, 0), node.Kubelet.Eviction, e.options.Hard),
+				Free: ptr.Deref(free, 0), Used: ptr.Deref(used, 0), Untraced: max(untraced, 0), Pulls: pullsOn(report, fs, resource),
 			}
-			// A margin that is given as a size says nothing of inodes.
-			if resource == eviction.Bytes || e.options.Margin.Percent > 0 {
-				d.Margin = e.options.Margin.Of(ptr.Deref(capacity, 0))
+			if e.drawLines(&d, fs, node, ptr.Deref(capacity, 0)); len(d.Lines) == 0 {
+				return
 			}
-			d.Backstop = backstopOf(linesOf(fs, resource, ptr.Deref(capacity, 0), node.Kubelet.Eviction, nil))
-			// A disk with no Time counts as unmeasured. Growth is unknown for a moment after the
-			// agent starts, which matters only close to a line.
-			if free != nil && used != nil && (growth != nil || !d.Near(e.settings)) {
-				d.Time = e.clock.steady(fs.Time)
+			// A disk with no Time counts as unmeasured.
+			if key := (diskKey{d.Device, d.Mountpoint, resource}); free != nil && used != nil {
+				e.taken[key] = cmp.Or(before[key], &stats.Series{})
+				e.taken[key].Observe(fs.Time, -d.Free)
+				growth := e.taken[key].Growth()
+				d.Time, d.Growth, d.Step = e.clock.steady(fs.Time), growth.PerSecond, growth.Step
 			}
-			if len(d.Lines) > 0 {
-				disks = append(disks, d)
-			}
+			disks = append(disks, d)
 		}
-		unowned := usageOf(usage, fs.DeviceNumber)
-		add(eviction.Bytes, fs.CapacityBytes, fs.AvailableBytes, fs.UsedBytes, fs.BytesPerSecond, unowned.UnexplainedBytes)
-		add(eviction.Inodes, fs.Inodes, fs.InodesFree, new(ptr.Deref(fs.Inodes, 0)-ptr.Deref(fs.InodesFree, 0)), fs.InodesPerSecond, unowned.UnexplainedInodes)
+		unowned := usageOf(report.Usage, fs.DeviceNumber)
+		add(eviction.Bytes, cmp.Or(fs.CapacityBytes, new(int64(anyCapacity))), fs.AvailableBytes, fs.UsedBytes, unowned.UnexplainedBytes)
+		add(eviction.Inodes, fs.Inodes, fs.InodesFree, new(ptr.Deref(fs.Inodes, 0)-ptr.Deref(fs.InodesFree, 0)), unowned.UnexplainedInodes)
 	}
 	return disks
 }
 
-// backstopOf returns the highest of the kubelet's hard lines.
-func backstopOf(kubelets []eviction.Line) (level int64) {
-	for _, line := range kubelets {
+// drawLines gives a disk its lines, its backstop and its margin.
+func (e *Evictor) drawLines(d *eviction.Disk, fs api.Filesystem, node source.Facts, capacity int64) {
+	d.Lines = linesOf(fs, d.Resource, capacity, node.Kubelet.Eviction, e.options.Hard)
+	d.Backstop = highestHard(linesOf(fs, d.Resource, capacity, node.Kubelet.Eviction, nil))
+	margin := e.options.Margin
+	if racesTheKubelet := highestHard(d.Lines) <= d.Backstop; racesTheKubelet && e.options.Mode == api.EvictionEnforce {
+		margin = cmp.Or(margin, defaultMargin)
+	}
+	// A margin that is given as a size says nothing of inodes.
+	if d.Resource == eviction.Bytes || margin.Percent > 0 {
+		d.Margin = margin.Of(capacity)
+	}
+}
+
+func highestHard(lines []eviction.Line) (level int64) {
+	for _, line := range lines {
 		if !line.Soft {
 			level = max(level, line.Level)
 		}
@@ -60,7 +81,17 @@ func backstopOf(kubelets []eviction.Line) (level int64) {
 	return level
 }
 
-// usageOf returns what the usage tracker knows of one filesystem.
+func pullsOn(report *api.Report, fs api.Filesystem, resource eviction.Resource) (size int64) {
+	disk, _ := report.DiskOn(fs.DeviceNumber)
+	for _, owner := range disk.Owners {
+		if owner.Kind == api.OwnerPulls {
+			size += sizeOf(owner, resource)
+		}
+	}
+	return size
+}
+
+// usageOf returns what the report says of the owners of one filesystem.
 func usageOf(usage api.Usage, device string) api.FilesystemUsage {
 	for _, fs := range usage.Filesystems {
 		if fs.DeviceNumber == device {

@@ -1,5 +1,5 @@
 // Package evictor is all that surrounds the pure planner of package eviction. On each tick it gathers
-// the planner's facts (disks.go, lines.go, pods.go, budgets.go), and reports and records the
+// the planner's facts (disks.go, lines.go, pods.go, usage.go, budgets.go), and reports and records the
 // plan (journal.go). In enforce mode it carries the plan out (actor.go, history.go, sweeper.go, garbage.go, caps.go).
 package evictor
 
@@ -75,11 +75,18 @@ type Evictor struct {
 	collector *collector
 	journal   *journal
 
-	memory eviction.Memory
+	memory     eviction.Memory
+	isWatching bool
+	// taken follows how much of each disk is not free, and meter what each pod has.
+	taken map[diskKey]*stats.Series
+	meter meter
 	// capper is the Capper's state at the start of the tick.
 	capper      writecap.State
 	capFailures map[writecap.Target]capFailure
-	pods        podList
+	// inForce has since when each cap was in force at the last tick, and lapse is the last break in one.
+	inForce map[writecap.Target]time.Time
+	lapse   capFailure
+	pods    podList
 	// asked holds when each pod that the plan waits for was last sent to be measured.
 	asked map[string]time.Time
 	// rejected holds the samples that the last plan refused.
@@ -143,7 +150,7 @@ func (e *Evictor) Update(node source.Facts, report *api.Report) api.Eviction {
 	e.remeasure(plan.Measure, node.Now)
 	e.lookUpBudgets(plan)
 	e.countRejected(plan.Rejected)
-	e.describe(node, plan, report.Usage, imagesProblem)
+	e.describe(node, plan, report, imagesProblem)
 	if e.options.Mode == api.EvictionEnforce {
 		e.act(node, report, record)
 	}
@@ -153,7 +160,7 @@ func (e *Evictor) Update(node source.Facts, report *api.Report) api.Eviction {
 }
 
 // Watching reports whether a disk is near its line, so that the plan needs fresh numbers of everything.
-func (e *Evictor) Watching() bool { return e.memory.NeedsPods() }
+func (e *Evictor) Watching() bool { return e.isWatching }
 
 // Busy reports whether the plan waits for something, or an act has yet to end. It then needs frequent ticks, though no disk moves.
 func (e *Evictor) Busy() bool {
@@ -248,23 +255,32 @@ func (e *Evictor) countRejected(rejections []eviction.Rejection) {
 }
 
 // describe puts a plan into the report.
-func (e *Evictor) describe(node source.Facts, plan eviction.Plan, usage api.Usage, imagesProblem string) {
+func (e *Evictor) describe(node source.Facts, plan eviction.Plan, report *api.Report, imagesProblem string) {
 	r, victims := &e.report, namesOf(plan.Victims)
 	if r.Decision != string(plan.Decision) || !slices.Equal(r.Victims, victims) {
 		r.Decision, r.Victims, r.Since = string(plan.Decision), victims, node.Now
 	}
-	r.Reason = records.Summary(plan, e.clock.steady(node.Now))
-	if plan.Decision == eviction.Futile {
-		if growing := usageOf(usage, plan.Pressure.Disk.Device).Growing; len(growing) > 0 {
-			r.Reason += "; it has grown most in " + text.Clean(growing[0].Path)
-		}
+	if r.Reason = records.Summary(plan, e.clock.steady(node.Now)); plan.Decision == eviction.Futile {
+		r.Reason += whatElseHasGrown(report, plan.Pressure.Disk)
 	}
 	_, budgetsErr := e.budgets.Prune(node.Now.Add(-lookupMemory))
-	problem := cmp.Or(tinyLine(e.options.Hard), e.linesProblem(node), imagesProblem, e.capProblem())
+	problem := cmp.Or(tinyLine(e.options.Hard), e.linesProblem(node), imagesProblem, e.capProblem(node.Now))
 	if problem == "" && budgetsErr != nil {
 		problem = budgetsErr.Error()
 	}
 	r.Problem = text.Line(problem)
+}
+
+// whatElseHasGrown returns the clauses that name the largest pull on a disk, and the host's folder that has grown most.
+func whatElseHasGrown(report *api.Report, d eviction.Disk) (clauses string) {
+	disk, _ := report.DiskOn(d.Device)
+	if i := slices.IndexFunc(disk.Owners, func(o api.Owner) bool { return o.Kind == api.OwnerPulls }); i >= 0 {
+		clauses += "; the pull of " + text.Clean(disk.Owners[i].Name) + " holds " + text.Bytes(disk.Owners[i].UsedBytes)
+	}
+	if growing := usageOf(report.Usage, d.Device).Growing; len(growing) > 0 {
+		clauses += "; it has grown most in " + text.Clean(growing[0].Path)
+	}
+	return clauses
 }
 
 func namesOf(pods []eviction.Standing) []string {

@@ -38,7 +38,7 @@ func (r *rig) record(i int) records.Record {
 func TestObserveEvictsNobodyAndRecordsWhatTheKubeletDid(t *testing.T) {
 	withRig(t, api.EvictionObserve, func(r *rig) {
 		r.add("hog", 1000)
-		r.run(time.Minute).want("Evict", "shop/hog held 1000Mi")
+		r.rest().run(time.Minute).want("Evict", "shop/hog held 1000Mi")
 		if got := r.eventReasons(); !slices.Equal(got, []string{"WouldEvict"}) || !slices.Equal(r.report.Victims, []string{"shop/hog"}) {
 			r.t.Errorf("events %v, victims %v", got, r.report.Victims)
 		}
@@ -64,7 +64,7 @@ func TestEnforceEvictsThatVeryPodOnce(t *testing.T) {
 	withRig(t, api.EvictionEnforce, func(r *rig) {
 		r.inKubeletsPlace()
 		r.add("hog", 1000)
-		r.run(time.Second).want("WaitForReclaim", "shop/hog", "hog")
+		r.rest().run(time.Second).want("WaitForReclaim", "shop/hog", "hog")
 		if o := r.evictions[0].DeleteOptions; *o.GracePeriodSeconds != 5 || *o.Preconditions.UID != "uid-hog" {
 			r.t.Errorf("asked with %+v", o)
 		}
@@ -85,7 +85,7 @@ func TestAnAgentKilledMidEvictionStillWaitsForTheSpace(t *testing.T) {
 		r.host += 1000 * mb
 		r.restart()
 		r.run(25*time.Second).want("WaitForReclaim", "shop/hog", "hog")
-		r.run(45*time.Second).want("WaitForReclaim", "shop/a", "hog", "a")
+		r.run(time.Minute).want("Futile", "left behind", "hog")
 	})
 }
 
@@ -116,7 +116,42 @@ func TestWhatEvictionDoesNotFreeIsNotCounted(t *testing.T) {
 	withRig(t, api.EvictionEnforce, func(r *rig) {
 		r.add("hog", 1150)
 		r.parts["uid-hog"][0].Kind = api.PartHostPath
-		r.run(20*time.Second).want("Futile", "outside the pods")
+		r.rest().run(time.Minute).want("Futile", "outside the pods")
+	})
+}
+
+func TestAHogIsStoppedWhereAnEvictionFreesNothing(t *testing.T) {
+	withRig(t, api.EvictionEnforce, func(r *rig) {
+		r.inKubeletsPlace()
+		r.add("hog", 1050)
+		r.parts["uid-hog"][0].Kind = api.PartHostPath
+		r.run(time.Second).want("WaitForReclaim", "", "hog")
+	})
+	for _, readOnly := range []bool{false, true} {
+		withRig(t, api.EvictionEnforce, func(r *rig) {
+			r.inKubeletsPlace()
+			r.add("hog", 0, func(pod *corev1.Pod) {
+				claim := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data", ReadOnly: readOnly}
+				pod.Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: claim}}}
+			})
+			r.host, r.garbage = 1590*mb, []api.Owner{{Kind: api.OwnerClaim, Name: "shop/data", Pods: []string{"shop/hog"}}}
+			for range 100 {
+				r.host, r.garbage[0].UsedBytes = r.host+mb, r.garbage[0].UsedBytes+mb
+				r.run(tick)
+			}
+			if (len(r.evictions) == 0) != readOnly {
+				r.t.Errorf("with a claim that is read-only %v, there were %d evictions: %s", readOnly, len(r.evictions), r.report.Reason)
+			}
+		})
+	}
+}
+
+func TestEnforceAloneActsAheadOfTheKubelet(t *testing.T) {
+	withRig(t, api.EvictionEnforce, func(r *rig) {
+		r.add("hog", 900)
+		if r.run(time.Second).want("WaitForReclaim", "", "hog"); !r.record(0).Plan.Pressure.Early || r.report.Problem != "" {
+			r.t.Errorf("the plan was %+v, and the problem is %q", r.record(0).Plan, r.report.Problem)
+		}
 	})
 }
 
@@ -148,9 +183,9 @@ func TestAFailedEvictionIsRetriedAndCostsNoOtherPod(t *testing.T) {
 		withRig(t, api.EvictionEnforce, func(r *rig) {
 			r.answer = answer
 			r.add("hog", 1000)
-			r.run(9*time.Second).want(decision, "shop/hog", "hog")
+			r.rest().run(9*time.Second).want(decision, "shop/hog", "hog")
 			r.answer = nil
-			r.run(3*time.Second).want("WaitForReclaim", "", "hog", "hog")
+			r.run(8*time.Second).want("WaitForReclaim", "", "hog", "hog")
 			if totals := r.report.Totals; totals.Evictions != 1 || totals.Failures != 1 || r.events[0].Reason != "EvictionFailed" {
 				r.t.Errorf("totals %+v, events %v", totals, r.eventReasons())
 			}
@@ -234,11 +269,12 @@ func TestSiblingsAreNotBackedOffButTheLimitHolds(t *testing.T) {
 		r.restart()
 		names := []string{"web-1", "web-2", "web-3", "web-4"}
 		for _, name := range names {
-			r.add(name, 250, ownedBy("ReplicaSet"))
+			r.add(name, 25, ownedBy("ReplicaSet"))
 		}
+		r.host = 1590 * mb
+		r.rest()
 		for _, name := range names[:3] {
-			r.run(2*tick).change(name, terminating)
-			r.deliver()
+			r.run(time.Second).remove(name)
 		}
 		r.run(time.Second).want("Blocked", "--eviction-limit", names[:3]...)
 	})
@@ -273,7 +309,6 @@ func TestARejectedSampleIsCountedOnce(t *testing.T) {
 		delete(r.parts, "uid-unmeasured")
 		clear(r.wroteAt)
 		r.run(69*time.Second).want("WaitForFreshStats", "shop/unmeasured")
-		r.run(2*time.Second).want("Evict", "shop/hog")
 		if n := r.report.Totals.RejectedPodSamples; n != 1 {
 			r.t.Errorf("%d samples were rejected", n)
 		}

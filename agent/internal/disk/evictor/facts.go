@@ -10,17 +10,18 @@ import (
 	"github.com/plimsoll-io/plimsoll/eviction"
 )
 
-// factsOf gathers the planner's input. It leaves out the pods while no disk is near a line, or has lately been.
+// factsOf gathers the planner's input. It leaves out the pods while no disk is near a line.
 func (e *Evictor) factsOf(node source.Facts, report *api.Report) (f eviction.Facts, imagesProblem string) {
 	f = eviction.Facts{
-		Now: e.clock.steady(node.Now), Settings: e.settings, Disks: e.disksOf(node, report.Usage),
+		Now: e.clock.steady(node.Now), Settings: e.settings, Disks: e.disksOf(node, report),
 		PodsProblem: cmp.Or(node.Cluster.Problem, e.actor.notReady()),
 	}
 	if f.PodsProblem == "" && !node.Cluster.Synced {
 		f.PodsProblem = "the pods have not been listed"
 	}
 	f.Settings.Reclaim = e.options.Reclaim && node.Kubelet.Runtime != nil && e.standsDown(node) == ""
-	if !e.memory.NeedsPods() && !slices.ContainsFunc(f.Disks, func(d eviction.Disk) bool { return d.Near(e.settings) }) {
+	e.meter.update(report, e.pods.byUID)
+	if e.isWatching = e.memory.NeedsPods() || slices.ContainsFunc(f.Disks, eviction.Disk.Near); !e.isWatching {
 		return f, ""
 	}
 	f.Pods = e.podsOf(node, report)

@@ -37,6 +37,8 @@ var (
 	errRemovalHung = fmt.Errorf("%w, after the others", errNoAnswer)
 )
 
+var kubeletsTurn = map[api.OwnerKind]int{api.OwnerDeadContainers: 0, api.OwnerImagesUnused: 1}
+
 // collector counts each disk's garbage by its ledger, and with --reclaim removes it, one item at a time. The loop hands a
 // removal to run's goroutine through todo, and collects it from done.
 type collector struct {
@@ -48,10 +50,15 @@ type collector struct {
 	// items has each image and dead container of the ledgers, by its ID. listedAt is the time of the first of those ledgers.
 	items    map[string]storedItem
 	listedAt time.Time
+	// hasListedImages is true once the ledgers have been whole.
+	hasListedImages bool
 }
 
 type storedItem struct {
-	seenAt, failedAt time.Time
+	// seenAt is zero for what was there before the agent. The kubelet too takes such an image for old.
+	seenAt time.Time
+	// usedAt is when it was last seen to be no garbage.
+	usedAt, failedAt time.Time
 	hangs            int // how many of its removals got no answer
 	removed          bool
 }
@@ -87,15 +94,24 @@ func (c *collector) update(disks []api.Disk, now time.Time, totals *api.Eviction
 	}
 	before := c.items
 	c.items, c.listedAt = make(map[string]storedItem, len(before)), disks[0].Time
+	var newestSeenAt time.Time
 	for _, disk := range disks {
 		for _, owner := range disk.Owners {
-			if item, seen := before[owner.ID]; seen {
-				c.items[owner.ID] = item
-			} else {
-				c.items[owner.ID] = storedItem{seenAt: now}
+			item, seen := before[owner.ID]
+			if !seen && c.hasListedImages {
+				item.seenAt = now
+			}
+			if !owner.Garbage {
+				item.usedAt = now
+			}
+			if c.items[owner.ID] = item; owner.Kind == api.OwnerImagesUnused && owner.ID != "" && item.seenAt.After(newestSeenAt) {
+				newestSeenAt = item.seenAt
 			}
 		}
 	}
+	// The images that are too many to have a line each have no ID. They count as no older than the others.
+	c.items[""] = storedItem{seenAt: newestSeenAt}
+	c.hasListedImages = c.hasListedImages || !slices.ContainsFunc(disks, func(d api.Disk) bool { return d.Measuring })
 }
 
 // state says whether an owner is garbage that can go, and whether it is too young to go yet.
@@ -131,7 +147,7 @@ func (c *collector) count(d eviction.Disk, node source.Facts, report *api.Report
 		return nil, ""
 	}
 	disk, found := report.DiskOn(d.Device)
-	counted := &eviction.Garbage{}
+	counted := &eviction.Garbage{Partial: disk.Measuring}
 	for _, owner := range disk.Owners {
 		// Every image has the time of the runtime's list, and the agent's own is always among them.
 		if owner.Kind == api.OwnerImagesInUse || owner.Kind == api.OwnerImagesUnused {
@@ -167,7 +183,8 @@ func (c *collector) begin(d eviction.Disk, node source.Facts, report *api.Report
 		return
 	}
 	// An image that may not come back goes last, even after an item whose removal has hung once: such a hang may
-	// pass. Otherwise the item that has hung least goes first, and of those the largest.
+	// pass. Otherwise the item that has hung least goes first, and then they go in the kubelet's order:
+	// containers before images, and the least recently used first. Among equals the largest goes.
 	delay := func(o api.Owner) int {
 		if o.MayNotComeBack {
 			return c.items[o.ID].hangs + hangsBeforeLastResort
@@ -175,7 +192,9 @@ func (c *collector) begin(d eviction.Disk, node source.Facts, report *api.Report
 		return c.items[o.ID].hangs
 	}
 	next := slices.MinFunc(removable, func(a, b api.Owner) int {
-		return cmp.Or(cmp.Compare(delay(a), delay(b)), cmp.Compare(sizeOf(b, d.Resource), sizeOf(a, d.Resource)))
+		x, y := c.items[a.ID], c.items[b.ID]
+		return cmp.Or(cmp.Compare(delay(a), delay(b)), cmp.Compare(kubeletsTurn[a.Kind], kubeletsTurn[b.Kind]),
+			x.usedAt.Compare(y.usedAt), x.seenAt.Compare(y.seenAt), cmp.Compare(sizeOf(b, d.Resource), sizeOf(a, d.Resource)))
 	})
 	c.busy = true
 	c.todo <- removal{node: node, owner: next}

@@ -31,12 +31,37 @@ func withUnusedImage(t *testing.T, mode api.EvictionMode, test func(*rig)) {
 func TestAnImageGoesOnceItIsOldEnough(t *testing.T) {
 	withUnusedImage(t, api.EvictionObserve, func(r *rig) {
 		r.kubelet.Eviction.ImageMinimumAge = 2 * time.Minute
+		image := r.garbage
+		r.garbage = nil
+		r.run(tick).garbage = image
 		r.run(119*time.Second).want("WaitForReclaim", "old enough")
 		r.run(2*time.Second).want("Reclaim", "they held 80Mi")
 		if got := r.eventReasons(); !slices.Equal(got, []string{"EvictionWaitForReclaim", "WouldReclaim"}) {
 			r.t.Errorf("events %v", got)
 		}
 	})
+}
+
+func TestAnImageFromBeforeTheAgentIsOld(t *testing.T) {
+	withUnusedImage(t, api.EvictionObserve, func(r *rig) {
+		r.kubelet.Eviction.ImageMinimumAge = 2 * time.Minute
+		r.run(time.Second).want("Reclaim", "they held 80Mi")
+	})
+}
+
+func TestTheLeastRecentlyUsedImageGoesFirst(t *testing.T) {
+	node, c := source.Facts{Now: time.Now(), Cluster: &kube.View{}}, newCollector(Options{})
+	report := &api.Report{Disks: []api.Disk{{DeviceNumber: device, Time: node.Now, Owners: []api.Owner{
+		{Kind: api.OwnerImagesInUse, ID: "of a CronJob", UsedBytes: 900 * mb}, {Kind: api.OwnerImagesUnused, ID: "forgotten", UsedBytes: mb, Garbage: true},
+	}}}}
+	c.update(report.Disks, node.Now, &api.EvictionTotals{})
+	disk := &report.Disks[0]
+	disk.Time, disk.Owners[0].Kind, disk.Owners[0].Garbage = node.Now.Add(time.Second), api.OwnerImagesUnused, true
+	c.update(report.Disks, disk.Time, &api.EvictionTotals{})
+	c.begin(eviction.Disk{Device: device}, node, report)
+	if first := <-c.todo; first.owner.ID != "forgotten" {
+		t.Errorf("the image %s went first", first.owner.ID)
+	}
 }
 
 // The rig's runtime would panic at any call.
@@ -66,7 +91,7 @@ func TestNoPodGoesForAnImageThatTheRuntimeWasNotThereToRemove(t *testing.T) {
 		defer runtime.Close()
 		r.kubelet.Runtime = runtime
 		r.run(10*time.Second).want("Reclaim", "")
-		r.run(3*time.Minute).want("LeaveToKubelet", "")
+		r.run(3*time.Minute).want("Reclaim", "")
 	})
 }
 

@@ -28,8 +28,9 @@ const (
 )
 
 // notableAfter is how long some decisions must last to be announced. Every eviction has shorter waits, and a burst can look
-// like the host's for a moment.
+// like the host's, or like a pod's at rest, for a moment.
 var notableAfter = map[eviction.Decision]time.Duration{
+	eviction.Blocked:           2 * time.Second,
 	eviction.Futile:            2 * time.Second,
 	eviction.WaitForFreshStats: 2 * time.Second,
 	eviction.WaitForReclaim:    15 * time.Second,
@@ -197,7 +198,8 @@ func (j *journal) capsAre(capped []eviction.CappedPod, record records.Record, po
 			if record.Plan.Decision != eviction.Evict {
 				j.announce(record, event)
 			}
-			event.Message = "The writes of pod " + pod.Name + " now fail with ENOSPC" + because(record, pod) + "."
+			event.Message = "The writes of pod " + pod.Name + " now fail with ENOSPC" + because(record, pod) +
+				". Delete what it has written, or the pod itself: writes are allowed again once the disk is above its line."
 			j.tellOwners(pod, event)
 		}
 		j.capped[c] = pod

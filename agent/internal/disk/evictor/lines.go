@@ -2,6 +2,7 @@ package evictor
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/utils/ptr"
@@ -99,17 +100,7 @@ func (e *Evictor) linesProblem(node source.Facts) string {
 	case e.options.Hard == nil && tinyLine(k.Hard) != "":
 		return "in the kubelet's settings, " + tinyLine(k.Hard)
 	}
-	anyLine := false
-	for _, fs := range node.Filesystems {
-		anyLine = anyLine || fs.LineBytes != nil || fs.LineInodes != nil
-		if !enforcing || e.options.Margin != (eviction.Amount{}) || fs.LineBytes == nil {
-			continue
-		}
-		if kubeletLine, _ := Lines(fs, k, nil); kubeletLine != nil && *kubeletLine >= *fs.LineBytes {
-			return fmt.Sprintf("the kubelet acts on %s as early as Plimsoll: lower its thresholds and set --eviction-hard, or set --eviction-margin", fs.Mountpoint)
-		}
-	}
-	if !anyLine {
+	if !slices.ContainsFunc(node.Filesystems, func(fs api.Filesystem) bool { return fs.LineBytes != nil || fs.LineInodes != nil }) {
 		return "no filesystem has an eviction line"
 	}
 	return ""

@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source"
@@ -32,7 +30,7 @@ func (e *Evictor) podsOf(node source.Facts, report *api.Report) []eviction.Pod {
 			pod.GoneBy = e.clock.steady(m.spaceBackBy)
 			pod.Blocked, pod.BudgetUnknown = e.blocked(node, m)
 		}
-		pod.Usage = e.usageByDevice(sample.Parts)
+		pod.Usage = e.meter.usageOf(sample.UID, e.clock)
 		for i, u := range pod.Usage {
 			pod.Usage[i].Cappable = e.cappable(node, m, u.Device, report.Volumes)
 		}
@@ -85,32 +83,4 @@ func (e *Evictor) blocked(node source.Facts, m knownPod) (why string, budgetUnkn
 	}
 	why, known := e.budgetForbids(m.object, node.Now)
 	return why, !known
-}
-
-// usageByDevice sums what an eviction would free. That leaves out hostPaths, so their growth counts
-// as the host's.
-func (e *Evictor) usageByDevice(parts []api.Part) []eviction.Usage {
-	var usage []eviction.Usage
-	for _, part := range parts {
-		if part.Kind == api.PartHostPath {
-			continue
-		}
-		at := e.clock.steady(part.Time)
-		i := slices.IndexFunc(usage, func(u eviction.Usage) bool { return u.Device == part.DeviceNumber })
-		if i < 0 {
-			i, usage = len(usage), append(usage, eviction.Usage{Device: part.DeviceNumber, Time: at})
-		}
-		u := &usage[i]
-		if part.UsedBytes == nil {
-			at = time.Time{}
-		}
-		if at.Before(u.Time) {
-			u.Time = at
-		}
-		u.Bytes += ptr.Deref(part.UsedBytes, 0) - part.SharedBytes
-		u.Inodes += ptr.Deref(part.InodesUsed, 0)
-		u.BytesPerSecond += ptr.Deref(part.BytesPerSecond, 0)
-		u.InodesPerSecond += ptr.Deref(part.InodesPerSecond, 0)
-	}
-	return usage
 }

@@ -33,6 +33,8 @@ const (
 	diskSize = 2000 * mb
 	device   = "7:0"
 	tick     = 100 * time.Millisecond
+	// A new pod has nearly all of its size at once. It writes the rest within lastWrite, and then stops.
+	lastWrite, hogRate = 700 * time.Millisecond, 50 * mb
 )
 
 // rig is an Evictor on a make-believe node, inside a synctest bubble. The line is at 300 MB free.
@@ -51,7 +53,7 @@ type rig struct {
 	parts  map[types.UID][]api.Part
 	host   int64
 	answer error
-	// wroteAt has when each pod but the first five wrote all that it has. garbage is the ledger's other owners.
+	// wroteAt has when each pod but the first five began to write. garbage is the ledger's other owners.
 	wroteAt map[types.UID]time.Time
 	garbage []api.Owner
 	volumes []api.Volume
@@ -74,7 +76,7 @@ func withRig(t *testing.T, mode api.EvictionMode, test func(*rig)) {
 			node: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n1"}}, parts: map[types.UID][]api.Part{}, wroteAt: map[types.UID]time.Time{},
 		}
 		r.options = Options{
-			Mode: mode, Horizon: 5 * time.Minute, MaxGrace: 5 * time.Second, MaxSampleAge: 5 * time.Second, Limit: 10,
+			Mode: mode, Horizon: 30 * time.Minute, MaxGrace: 5 * time.Second, MaxSampleAge: 5 * time.Second, Limit: 10,
 			Log: slog.New(slog.DiscardHandler), Store: store, Client: clientset.Adapt(r.client),
 			Emit: func(e kube.Event) { r.events = append(r.events, e) }, Remeasure: func(string) {},
 		}
@@ -123,7 +125,7 @@ func (r *rig) inKubeletsPlace() {
 	r.restart()
 }
 
-// add adds a pod that has just written all that it has.
+// add adds a pod that is writing the last of its size.
 func (r *rig) add(name string, sizeMB int64, changes ...func(*corev1.Pod)) {
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name, UID: types.UID("uid-" + name), Labels: map[string]string{"app": name}},
@@ -137,6 +139,12 @@ func (r *rig) add(name string, sizeMB int64, changes ...func(*corev1.Pod)) {
 	r.pods, r.wroteAt[kube.DiskUID(pod)] = append(r.pods, pod), time.Now()
 	r.parts[kube.DiskUID(pod)] = []api.Part{{Kind: api.PartEmptyDir, DeviceNumber: device, UsedBytes: new(sizeMB * mb)}}
 	r.deliver()
+}
+
+// rest has every pod stop writing, and runs until the pressure has all but lasted long enough for one to go.
+func (r *rig) rest() *rig {
+	clear(r.wroteAt)
+	return r.run(65 * time.Second)
 }
 
 // change alters a pod on the API server alone.
@@ -165,14 +173,15 @@ func (r *rig) run(d time.Duration) *rig {
 		now, used := time.Now(), r.host
 		var pods []api.Pod
 		for uid, parts := range r.parts {
+			parts = slices.Clone(parts)
 			for i := range parts {
-				parts[i].Time, used = now, used+*parts[i].UsedBytes
-				parts[i].BytesPerSecond = new(0.0)
-				if now.Sub(r.wroteAt[uid]) < 3*time.Second {
-					parts[i].BytesPerSecond = new(float64(*parts[i].UsedBytes) / 3)
+				unwritten := max(lastWrite-now.Sub(r.wroteAt[uid]), 0).Seconds() * hogRate
+				parts[i].UsedBytes, parts[i].BytesPerSecond = new(max(*parts[i].UsedBytes-int64(unwritten), 0)), new(0.0)
+				if parts[i].Time, used = now, used+*parts[i].UsedBytes; now.Sub(r.wroteAt[uid]) < 3*time.Second {
+					parts[i].BytesPerSecond = new(float64(hogRate))
 				}
 			}
-			pods = append(pods, api.Pod{UID: string(uid), Parts: parts})
+			pods = append(pods, api.Pod{UID: string(uid), Namespace: "shop", Name: strings.TrimPrefix(string(uid), "uid-"), Parts: parts})
 		}
 		fs := api.Filesystem{
 			Mountpoint: "/", DeviceNumber: device, Roles: []api.Role{api.RoleNode, api.RoleImage}, Time: now,

@@ -12,7 +12,7 @@ import (
 
 // Needs is what the pods that are bound to a node need of its runtime.
 type Needs struct {
-	// images has the UIDs of the pods that name each image, by the runtime's spelling of its name.
+	// images has the UIDs of the live pods that name each image, by the runtime's spelling of its name.
 	images map[string][]string
 	// live has the UIDs of the pods that have not ended.
 	live map[string]bool
@@ -25,7 +25,9 @@ func NeedsOf(pods []*corev1.Pod, items []cri.Item) Needs {
 	n := Needs{images: map[string][]string{}, live: map[string]bool{}, lastDead: map[[2]string]cri.Item{}}
 	for _, pod := range pods {
 		uid := string(kube.DiskUID(pod))
-		n.live[uid] = !kube.Finished(pod)
+		if n.live[uid] = !kube.Finished(pod); !n.live[uid] {
+			continue
+		}
 		for _, name := range imagesOf(pod) {
 			n.images[name] = append(n.images[name], uid)
 			// To the runtime, nginx is docker.io/library/nginx:latest.

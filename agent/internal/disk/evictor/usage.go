@@ -1,0 +1,143 @@
+package evictor
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"time"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/plimsoll-io/plimsoll/agent/api"
+	"github.com/plimsoll-io/plimsoll/agent/internal/source/kube"
+	"github.com/plimsoll-io/plimsoll/eviction"
+	"github.com/plimsoll-io/plimsoll/stats"
+)
+
+// meter follows what each pod has on each of the node's disks. It does so far from any line too, since a pod that writes in
+// steps is known only by its past.
+type meter struct{ byUID map[string][]*podOnDisk }
+
+type podOnDisk struct {
+	device string
+	// own is what an eviction would free. lasting is what the pod has in hostPaths and local volumes.
+	own, lasting followed
+	unseenBytes  int64
+	writing      bool
+}
+
+// followed is a sum of parts, and its past.
+type followed struct {
+	// sum has the time of the oldest part. That is zero if one is unknown.
+	sum           stats.Usage
+	parts         int
+	bytes, inodes stats.Series
+}
+
+func (f *followed) add(at time.Time, bytes, inodes int64) {
+	if f.parts++; f.parts == 1 || at.Before(f.sum.Time) {
+		f.sum.Time = at
+	}
+	f.sum.Bytes, f.sum.Inodes = f.sum.Bytes+bytes, f.sum.Inodes+inodes
+}
+
+func (f *followed) observe() {
+	if !f.sum.Time.IsZero() {
+		f.bytes.Observe(f.sum.Time, f.sum.Bytes)
+		f.inodes.Observe(f.sum.Time, f.sum.Inodes)
+	}
+}
+
+func (m *meter) update(report *api.Report, known map[string]knownPod) {
+	before, claims := m.byUID, localClaims(report.Disks)
+	m.byUID = make(map[string][]*podOnDisk, len(report.Pods))
+	for _, pod := range report.Pods {
+		var disks []*podOnDisk
+		on := func(device string) *podOnDisk {
+			isIt := func(p *podOnDisk) bool { return p.device == device }
+			if i := slices.IndexFunc(disks, isIt); i >= 0 {
+				return disks[i]
+			}
+			p := &podOnDisk{device: device}
+			if i := slices.IndexFunc(before[pod.UID], isIt); i >= 0 {
+				p = before[pod.UID][i]
+				p.own.sum, p.own.parts, p.lasting.sum, p.lasting.parts, p.unseenBytes, p.writing = stats.Usage{}, 0, stats.Usage{}, 0, 0, false
+			}
+			disks = append(disks, p)
+			return p
+		}
+		for _, part := range pod.Parts {
+			on(part.DeviceNumber).addPart(part)
+		}
+		for _, claim := range claims[pod.Namespace+"/"+pod.Name] {
+			if object := known[pod.UID].object; object != nil && slices.Contains(kube.WritableClaims(object), claim.name) {
+				on(claim.device).lasting.add(claim.Time, claim.Bytes, claim.Inodes)
+			}
+		}
+		for _, p := range disks {
+			p.own.observe()
+			p.lasting.observe()
+		}
+		m.byUID[pod.UID] = disks
+	}
+}
+
+func (p *podOnDisk) addPart(part api.Part) {
+	at, bytes, inodes := part.Time, ptr.Deref(part.UsedBytes, 0), ptr.Deref(part.InodesUsed, 0)
+	if part.UsedBytes == nil {
+		at = time.Time{}
+	}
+	if part.Kind == api.PartHostPath {
+		p.lasting.add(at, bytes, inodes)
+		return
+	}
+	if p.own.add(at, bytes-part.SharedBytes, inodes); part.Kind == api.PartDeletedOpen {
+		p.unseenBytes += bytes
+	}
+	// The runtime writes the logs, so a cap does not stop them.
+	if part.Kind != api.PartLogs && (ptr.Deref(part.BytesPerSecond, 0) > 0 || ptr.Deref(part.InodesPerSecond, 0) > 0) {
+		p.writing = true
+	}
+}
+
+type localClaim struct {
+	name, device string
+	stats.Usage
+}
+
+// localClaims returns the claims that are folders on the node's disks, by the name of the one pod that mounts each. The
+// writer of a claim that several pods mount is not known.
+func localClaims(disks []api.Disk) map[string][]localClaim {
+	claims := map[string][]localClaim{}
+	for _, disk := range disks {
+		for _, o := range disk.Owners {
+			if o.Kind == api.OwnerClaim && len(o.Pods) == 1 {
+				claims[o.Pods[0]] = append(claims[o.Pods[0]], localClaim{path.Base(o.Name), disk.DeviceNumber, stats.Usage{Time: o.Time, Bytes: o.UsedBytes, Inodes: o.InodesUsed}})
+			}
+		}
+	}
+	return claims
+}
+
+// usageOf returns the planner's form of a pod's numbers.
+func (m *meter) usageOf(uid string, clock clock) (usage []eviction.Usage) {
+	for _, p := range m.byUID[uid] {
+		own, lasting := &p.own, &p.lasting
+		u := eviction.Usage{
+			Device: p.device, Time: clock.steady(own.sum.Time), Bytes: own.sum.Bytes, Inodes: own.sum.Inodes, UnseenBytes: p.unseenBytes, Writing: p.writing,
+			BytesPerSecond: own.bytes.Growth().PerSecond, InodesPerSecond: own.inodes.Growth().PerSecond,
+		}
+		// A series that gets no more samples would keep its last growth for ever.
+		if isCurrent := !lasting.sum.Time.IsZero() && cmp.Or(own.sum.Time, lasting.sum.Time).Sub(lasting.sum.Time) < patience; isCurrent {
+			u.Lasting = eviction.Lasting{
+				Bytes: lasting.bytes.Rise(), Inodes: lasting.inodes.Rise(),
+				BytesPerSecond: lasting.bytes.Growth().PerSecond, InodesPerSecond: lasting.inodes.Growth().PerSecond,
+			}
+		}
+		if own.parts == 0 {
+			u.Time = clock.steady(lasting.sum.Time)
+		}
+		usage = append(usage, u)
+	}
+	return usage
+}

@@ -1,0 +1,207 @@
+package eviction
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/plimsoll-io/plimsoll/internal/text"
+)
+
+// kubeletPeriod is how often the kubelet looks at a disk.
+const kubeletPeriod = 10 * time.Second
+
+// listAsTheKubelet returns the UIDs of the pods that a kubelet with fresh numbers would have evicted since the disk crossed its line.
+// No other pod goes for its space, so waiting never costs one that the kubelet would have kept.
+//
+// They are those that it noted at its earlier looks, and those that a look would add now.
+func (a *assessment) listAsTheKubelet() (uids []string) {
+	m, candidates := &a.memory, podsThat(a.pods, func(s Standing) bool { return s.Verdict == NotReached })
+	uids = slices.Clip(m.Listed)
+	short := a.shortfall() - a.garbage().Size - a.leavingSize() - sum(a.listed(uids), sizeOf)
+	for _, s := range candidates {
+		if short > 0 && !a.pressure.Early && !slices.Contains(uids, s.UID) {
+			uids, short = append(uids, s.UID), short-s.Size
+		}
+	}
+	// A pod stays on the list only if it is there at one of the kubelet's looks.
+	if a.facts.Now.Sub(cmp.Or(m.ListedAt, a.pressure.Since)) >= kubeletPeriod && a.doubt().Reason == "" {
+		m.Listed, m.ListedAt = uids, a.facts.Now
+	}
+	return uids
+}
+
+// listed returns those of some pods that can be chosen, in the order of the ranking.
+func (a *assessment) listed(uids []string) []Standing {
+	return podsThat(a.pods, func(s Standing) bool { return s.Verdict == NotReached && slices.Contains(uids, s.UID) })
+}
+
+// makeRoom evicts those of the listed pods whose space is needed.
+func (a *assessment) makeRoom(listed []string) Plan {
+	// The victim's space must be back by the time that the room is used up. Once it is, the kubelet is acting itself, and
+	// to hurry would only add our victims to its own.
+	isUrgent := a.room() > 0 && a.timeLeft() <= a.facts.Settings.MaxGrace+2*stopTime
+	need, whyNone := a.spaceNeeded(isUrgent)
+	switch {
+	case a.awaited != nil && (!isUrgent || need <= 0):
+		a.memory.DoubtSince = time.Time{}
+		return a.awaited.plan()
+	case need <= 0:
+		a.memory.CoveredAt = a.facts.Now
+		return whyNone
+	}
+	victims, _ := choose(podsThat(a.listed(listed), func(s Standing) bool { return !a.isHeld(s) }), need, sizeOf)
+	if a.pressure.Need = need; len(victims) == 0 || !a.podsCouldKeepItClear(need) {
+		a.markVictims(nil)
+		return Plan{Decision: Futile, Reason: "no set of pods can end the pressure: " + a.whatFillsTheDisk(), Measure: a.unmeasured()}
+	}
+	victims = a.markVictims(victims)
+	if i := slices.IndexFunc(victims, func(s Standing) bool { return s.pod.Blocked != "" || s.pod.BackOff != "" && !isUrgent }); i >= 0 {
+		return blockedPlan(victims[i])
+	}
+	if wait, waits := a.waitBeforeEvicting(victims[0]); waits && !isUrgent {
+		return wait
+	}
+	return a.evict(victims)
+}
+
+// spaceNeeded takes from the shortfall all that no pod should go for. If nothing is left, the plan says why.
+func (a *assessment) spaceNeeded(isUrgent bool) (need int64, whyNone Plan) {
+	type cover struct {
+		size int64
+		plan Plan
+	}
+	if need = a.shortfall(); a.pressure.Early && len(a.memory.Caps) > 0 {
+		return 0, a.capsHold()
+	} else if a.pressure.Early {
+		return 0, Plan{Decision: None, Reason: "no writer has to be stopped, and no other pod goes ahead of the line"}
+	}
+	covers := []cover{
+		{sum(podsThat(a.pods, a.isHeld), sizeOf), a.capsHold()},
+		{a.garbage().Size, Plan{Decision: LeaveToKubelet, Reason: "unused images and dead containers cover the shortfall"}},
+		{a.leavingSize(), Plan{Decision: WaitForReclaim, Reason: "pods that are leaving already hold enough"}},
+	}
+	if !isUrgent {
+		covers = append(covers,
+			cover{a.garbage().Young, Plan{Decision: WaitForReclaim, Reason: "unused images will soon be old enough to remove"}},
+			cover{a.disk.Pulls, Plan{Decision: Futile, Reason: "no pod goes for the space that the pull of an image holds"}},
+			cover{a.leftBehind(), Plan{Decision: Futile, Reason: "no pod goes for the space that a writer or a victim has left behind"}})
+	}
+	for _, c := range covers {
+		if need -= c.size; need <= 0 {
+			return 0, c.plan
+		}
+	}
+	return need, Plan{}
+}
+
+// followLeftBehind remembers what each pod has added to folders that outlast it, since the pod may go.
+func (a *assessment) followLeftBehind() {
+	a.memory.HostPeak = max(a.memory.HostPeak, a.hostSize)
+	for _, s := range a.pods {
+		a.memory.noteLeftBehind(s.UID, s.lasting)
+	}
+}
+
+// leftBehind takes whatever has gone from the host since for a part of it.
+func (a *assessment) leftBehind() int64 {
+	total := a.hostSize - a.memory.HostPeak
+	for _, size := range a.memory.LeftBehind {
+		total += size
+	}
+	return max(total, 0)
+}
+
+// podsCouldKeepItClear reports whether all the pods together hold enough for a need, and for the growth that no act can stop.
+func (a *assessment) podsCouldKeepItClear(need int64) bool {
+	need += over(a.facts.Settings.Horizon, a.hostGrowth)
+	for _, s := range a.pods {
+		if s.Verdict == NotReached {
+			need -= s.Size
+		} else if s.Verdict != Leaving {
+			need += a.gainOf(s)
+		}
+	}
+	return need <= 0
+}
+
+// waitBeforeEvicting waits for the pressure to last, and then for a while longer if better numbers could change the choice.
+func (a *assessment) waitBeforeEvicting(victim Standing) (_ Plan, waits bool) {
+	f, doubt := a.facts, a.doubt()
+	place := slices.IndexFunc(a.pods, func(s Standing) bool { return s.UID == victim.UID })
+	isUnmeasured := func(s Standing) bool { return s.Verdict == Unmeasured && s.pod.Protected == "" }
+	isUnknown := func(s Standing) bool { return isUnmeasured(s) && s.Time.IsZero() }
+	switch {
+	case !a.hasLasted():
+		return Plan{Decision: None, Reason: "no pod at rest goes until the pressure has lasted " + text.Duration(longestWait), Measure: doubt.Measure}, true
+	case f.Now.Sub(a.memory.CoveredAt) < f.Settings.Patience:
+		return Plan{Decision: WaitForReclaim, Reason: "what has just been written or deleted has a moment to settle"}, true
+	case a.disk.Garbage != nil && (a.disk.Garbage.Time.IsZero() || a.disk.Garbage.Partial):
+		return Plan{Decision: WaitForFreshStats, Reason: "the unused images have not been counted"}, true
+	case slices.ContainsFunc(a.pods[:place], isUnmeasured), slices.ContainsFunc(a.pods, isUnknown):
+		// That pod may be the one to go.
+		return doubt, true
+	case doubt.Reason == "":
+		a.memory.DoubtSince = time.Time{}
+		return Plan{}, false
+	}
+	a.memory.DoubtSince = cmp.Or(a.memory.DoubtSince, f.Now)
+	return doubt, f.Now.Sub(a.memory.DoubtSince) < f.Settings.Patience
+}
+
+// doubt returns the plan that waits for better numbers. It has no Reason if all of them are good.
+func (a *assessment) doubt() Plan {
+	doubt := Plan{Decision: WaitForFreshStats, Measure: a.unmeasured()}
+	switch {
+	case len(doubt.Measure) > 0:
+		doubt.Reason = a.pods[slices.IndexFunc(a.pods, func(s Standing) bool { return s.Verdict == Unmeasured })].Name + " has no fresh sample"
+		if len(doubt.Measure) > 1 {
+			doubt.Reason += fmt.Sprintf(" (the first of %d pods)", len(doubt.Measure))
+		}
+	case a.garbageIsStale():
+		doubt.Reason = "the count of the unused images is old"
+	case a.disk.Untraced >= max(a.shortfall(), 1):
+		doubt.Reason = "growth that no pod explains could change the choice"
+	}
+	return doubt
+}
+
+// unmeasured returns the UIDs of the pods whose samples were refused.
+func (a *assessment) unmeasured() []string {
+	var uids []string
+	for _, s := range a.pods {
+		if s.Verdict == Unmeasured {
+			uids = append(uids, s.UID)
+		}
+	}
+	return uids
+}
+
+// whatFillsTheDisk names the largest user of the space among the things that cannot be evicted.
+func (a *assessment) whatFillsTheDisk() string {
+	worth := func(s Standing) int64 { return s.Size + a.gainOf(s) }
+	var top, unmeasured *Standing
+	for i := range a.pods {
+		switch s := &a.pods[i]; s.Verdict {
+		case Protected, Overdue:
+			if top == nil || worth(*s) > worth(*top) {
+				top = s
+			}
+		case Unmeasured:
+			if unmeasured == nil || s.Size > unmeasured.Size {
+				unmeasured = s
+			}
+		default:
+		}
+	}
+	switch outweighs := top != nil && worth(*top) > a.pressure.Unowned+over(a.facts.Settings.Horizon, a.pressure.UnownedGrowth); {
+	case outweighs && top.Verdict == Overdue:
+		return top.Name + " holds the space, and should have left by now"
+	case outweighs:
+		return top.Name + " holds the space, and is never evicted: " + top.pod.Protected
+	case unmeasured != nil:
+		return "the space is held outside the pods, or by " + unmeasured.Name + ", which could not be measured"
+	}
+	return "the space is held outside the pods"
+}

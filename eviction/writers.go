@@ -1,0 +1,87 @@
+package eviction
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// stopWriters acts on a pod whose growth would take the disk to the backstop within the horizon. It decides nothing if the
+// ranking picks pods at rest, or if most of the growth is beyond any act.
+func (a *assessment) stopWriters() (_ Plan, decided bool) {
+	allGain := over(a.facts.Settings.Horizon, a.hostGrowth) + sum(a.pods, a.gainOf)
+	isWorthStopping := func(pods []Standing) bool {
+		gain := sum(pods, a.gainOf)
+		return gain >= max(a.room()+a.comingBack(), a.shortfall(), 1) && 2*gain >= allGain
+	}
+	chosen := a.chooseAtTheHorizon()
+	if !isWorthStopping(chosen) {
+		return Plan{}, false
+	}
+	slices.SortStableFunc(chosen, func(x, y Standing) int { return cmp.Compare(a.gainOf(y), a.gainOf(x)) })
+	stoppable := podsThat(chosen, func(s Standing) bool { return s.pod.Blocked == "" || a.canCap(s) })
+	isBlocked := !isWorthStopping(stoppable)
+	a.markVictims(chosen)
+	writingFor := a.memory.noteWriters(a.facts)
+	if isBlocked {
+		return blockedPlan(podsThat(chosen, func(s Standing) bool { return s.pod.Blocked != "" })[0]), true
+	}
+	return a.stopFirstOf(a.markVictims(stoppable), writingFor), true
+}
+
+// chooseAtTheHorizon returns the fewest pods, in the kubelet's order, without which the other pods would leave the disk clear.
+func (a *assessment) chooseAtTheHorizon() []Standing {
+	a.rankOn(func(s Standing) int64 { return s.Size + a.gainOf(s) })
+	candidates := podsThat(a.pods, func(s Standing) bool { return s.Verdict == NotReached || a.lingers(s) })
+	gain := sum(candidates, a.gainOf)
+	need := gain + a.shortfall() - a.garbage().Size - a.comingBack()
+	a.pressure.Need = max(need, 0)
+	worth := func(s Standing) int64 {
+		if s.Verdict == Leaving {
+			return a.gainOf(s)
+		}
+		return s.Size + a.gainOf(s)
+	}
+	chosen, enough := choose(candidates, need, worth)
+	if !enough {
+		// Something else holds the space. Stopping the growth is still of use.
+		chosen, _ = choose(candidates, gain, a.gainOf)
+	}
+	return chosen
+}
+
+// comingBack is the space of the pods that are about to stop. That of one that lingers may come too late.
+func (a *assessment) comingBack() int64 {
+	return sum(podsThat(a.pods, func(s Standing) bool { return s.Verdict == Leaving && !a.lingers(s) }), sizeOf)
+}
+
+// stopFirstOf caps or evicts the first of some writers, if it is time to. Writers have had to be stopped for writingFor.
+func (a *assessment) stopFirstOf(writers []Standing, writingFor time.Duration) Plan {
+	writer, wait := writers[0], Plan{Decision: None, Reason: writers[0].Name + " goes unless it stops writing"}
+	evict := a.evict(podsThat(writers, func(s Standing) bool { return s.pod.Blocked == "" || s.UID == writer.UID }))
+	isLastMoment, isPastLine := a.isLastMoment(writer), !a.pressure.Early
+	// A cap costs no pod, so it does not wait long.
+	if keptBy := cmp.Or(writer.pod.Blocked, writer.pod.BackOff); keptBy != "" && a.canCap(writer) {
+		if isLastMoment || isPastLine && writingFor >= a.facts.Settings.Patience {
+			return capPlan(writer, keptBy)
+		}
+		return wait
+	}
+	// Until the space of a victim that has gone is back, it looks like the host's.
+	awaitsSpace := a.awaited != nil && !slices.ContainsFunc(a.pods, func(s Standing) bool { return s.UID == a.awaited.UID })
+	// Waiting is cheap only if the eviction will give back what was written meanwhile.
+	leavesMuchBehind := 2*writer.lastingGrowth > writer.Growth && 2*writer.lasting > a.room()
+	switch {
+	case isLastMoment:
+		return evict
+	case awaitsSpace:
+		return a.awaited.plan()
+	case !isPastLine, writer.stopsIn > 0:
+		return wait
+	case writer.pod.BackOff != "":
+		return blockedPlan(writer)
+	case leavesMuchBehind, a.hasLasted() && writingFor >= longestWait:
+		return evict
+	}
+	return wait
+}
