@@ -12,7 +12,7 @@ import (
 
 // agent gives the planner the samples of a world, and carries its plans out there.
 type agent struct {
-	used stats.Series
+	used, host stats.Series
 	// own and outside follow each resident.
 	own, outside []stats.Series
 	memory       eviction.Memory
@@ -82,10 +82,13 @@ func (a *agent) facts(w *world) eviction.Facts {
 		at := timeAt(float64(sampled) * worldTick)
 		a.own[i].Observe(at, bytesOf(l.own[sampled]))
 		a.outside[i].Observe(at, bytesOf(l.outside[sampled]))
+		used -= bytesOf(l.own[sampled]) + bytesOf(l.outside[sampled])
 		if d.Near() || a.memory.NeedsPods() {
 			f.Pods = append(f.Pods, a.describe(w, i, eviction.Usage{Device: d.Device, Time: at, Bytes: bytesOf(l.own[sampled])}))
 		}
 	}
+	a.host.Observe(now, used)
+	d.HostGrowth = a.host.Growth().PerSecond
 	f.Disks = []eviction.Disk{d}
 	return f
 }

@@ -40,7 +40,9 @@ func TestOrdinarySituations(t *testing.T) {
 		"the same beside a budget":        {disk(100*gib, 15.1, resident{Role: budgeted, Size: 6 * gib}, writer(2.6*gib, steady, 10, 0)), []int{1}},
 		"a fast hog in a local volume":    {disk(20*gib, 18, idle(gib), with(writer(1, steady, 80, 0), outside)), []int{1}},
 		"a slow hog in a hostPath":        {disk(20*gib, 15.1, idle(gib), with(writer(1, steady, 2, 0), outside)), []int{1}},
-		"a pull that stalls":              {disk(20*gib, 17, idle(2*gib), with(writer(0, burst, 50, 20), func(r *resident) { r.Role = pull })), nil},
+		"a hog just after a burst of the host's": {disk(2*gib, 90, writer(0, burst, 40, 3), resident{Role: host, Writes: writing{burst, 12, 600, 2}},
+			with(writer(0, steady, 20, 0), func(r *resident) { r.Writes.Start = 15 })), []int{2}},
+		"a pull that stalls": {disk(20*gib, 17, idle(2*gib), with(writer(0, burst, 50, 20), func(r *resident) { r.Role = pull })), nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, a := runWithAgent(c.scenario)

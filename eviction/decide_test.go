@@ -208,7 +208,7 @@ func TestTheHostCostsNoPodInStepsOrInASpike(t *testing.T) {
 		var used stats.Series
 		n.tamper = func(f *eviction.Facts) {
 			used.Observe(f.Now, f.Disks[0].Used)
-			f.Disks[0].Growth = used.Growth().PerSecond
+			f.Disks[0].Growth, f.Disks[0].HostGrowth = used.Growth().PerSecond, used.Growth().PerSecond
 		}
 		n.run(2 * time.Second)
 		for range 3 * time.Minute / period {

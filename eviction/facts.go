@@ -57,6 +57,8 @@ type Disk struct {
 	// that has ended is zero.
 	Growth float64 `json:"growth"`
 	Step   int64   `json:"step,omitempty"`
+	// HostGrowth is the growth of what no pod has or writes.
+	HostGrowth float64 `json:"hostGrowth,omitempty"`
 	// Pulls is what the images that are being pulled hold.
 	Pulls int64 `json:"pulls,omitempty"`
 	// Untraced is recent growth that has been traced to no owner yet, and so may be any pod's.

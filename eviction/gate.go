@@ -73,7 +73,8 @@ func (a *assessment) checkPodSamples(before map[string]podMemory, freedAt time.T
 		a.pods = append(a.pods, s)
 		a.hostSize, a.hostGrowth = a.hostSize-s.Size, a.hostGrowth-s.Growth
 	}
-	a.hostGrowth = max(a.hostGrowth, 0)
+	// Either number alone can be too high: this one after a burst, and the other while a pod's samples lag.
+	a.hostGrowth = max(min(a.hostGrowth, a.disk.HostGrowth), 0)
 }
 
 // verdictOf also returns how long a pod that is leaving has yet to run.

@@ -188,12 +188,16 @@ func staysWithinRequest(r resident) bool {
 // mayEvict reports whether a resident's role lets it be evicted whenever the disk needs that.
 func mayEvict(r resident) bool { return r.Role == ordinary || r.Role == returning || r.Role == leaving }
 
-// reachedTheBackstop is for scenarios in which each writer can be stopped, and leaves the time to do so.
+// reachedTheBackstop is for scenarios in which each writer can be stopped or ends by itself, and leaves the time to do so.
 func (t trial) reachedTheBackstop() string {
-	var coming float64
+	var coming, settled float64
 	for _, r := range t.Residents {
-		if r.Writes.Way != "" && !mayEvict(r) && (r.Role != budgeted || !t.Cap || r.Leaks || r.Outside) {
-			return ""
+		if isStoppable := mayEvict(r) || r.Role == budgeted && t.Cap && !r.Leaks && !r.Outside; !isStoppable && r.Writes.Way != "" {
+			if r.Writes.Way != burst && r.Writes.Way != spike {
+				return ""
+			}
+			settled = max(settled, r.Writes.Start+r.Writes.Period)
+			continue
 		}
 		// It takes three steps to tell a writer from a burst.
 		if coming += r.Writes.Rate * lastSeconds; r.Writes.Way == steps {
@@ -201,7 +205,7 @@ func (t trial) reachedTheBackstop() string {
 		}
 	}
 	reached := slices.IndexFunc(t.ours.frees, func(free float64) bool { return free < t.backstop() })
-	if reached < 0 || t.Free-t.backstop() < coming || t.Ahead && t.Capacity/10 < coming || !t.writersRankFirst(reached) {
+	if reached < tickAt(settled) || reached < 0 || t.ours.frees[tickAt(settled)]-t.backstop() < coming || t.Ahead && t.Capacity/10 < coming || !t.writersRankFirst(reached) {
 		return ""
 	}
 	return fmt.Sprint("it was reached at ", float64(reached)*worldTick, " s")

@@ -81,7 +81,7 @@ func newNode(freeMB int64, pods []*pod) *node {
 
 func (n *node) sample() eviction.Facts {
 	d := n.disk
-	d.Time, d.Used, d.Growth = n.now, n.host, n.hostGrowth
+	d.Time, d.Used, d.Growth, d.HostGrowth = n.now, n.host, n.hostGrowth, n.hostGrowth
 	f := eviction.Facts{Now: n.now, Settings: settings}
 	for _, p := range n.pods {
 		d.Used, d.Growth = d.Used+p.size, d.Growth+p.growth

@@ -64,25 +64,41 @@ func growthOf(samples []sample, now time.Time, minSpan time.Duration) Growth {
 	}
 	latest := kept[len(kept)-1].value
 	leastStep := max((latest-kept[0].value)/stepsPerWindow, 1)
-	var first, last sample
-	var pause, jump runnerUp
-	level := kept[0].value
-	for i, one := range kept {
-		if one.value-level < leastStep {
+	var steps []step
+	var pause runnerUp
+	for i, level := 1, kept[0].value; i < len(kept); i++ {
+		if kept[i].value-level < leastStep {
 			continue
 		}
-		if first.at.IsZero() {
-			first = one
-		} else {
-			pause.add(int64(one.at.Sub(last.at)))
+		if len(steps) > 0 {
+			pause.add(int64(kept[i].at.Sub(steps[len(steps)-1].at)))
 		}
-		jump.add(one.value - kept[i-1].value)
-		last, level = one, one.value
+		steps, level = append(steps, step{kept[i], kept[i].value - kept[i-1].value}), kept[i].value
 	}
-	if pause.second == 0 || last.at.Sub(first.at) < minSpan || now.Sub(last.at) > 2*time.Duration(pause.second) {
+	if pause.second == 0 {
 		return Growth{}
 	}
-	return Growth{float64(latest-first.value) / now.Sub(first.at).Seconds(), jump.second}
+	lately, last := now.Add(-2*time.Duration(pause.second)), steps[len(steps)-1]
+	if last.at.Before(lately) || last.at.Sub(steps[0].at) < minSpan {
+		return Growth{}
+	}
+	// An earlier burst says nothing of the present pace. So that is no more than the pace of the latest steps, nor is a step.
+	since := func(s step) float64 { return float64(latest-s.value) / now.Sub(s.at).Seconds() }
+	from := len(steps) - 3
+	for from > 0 && steps[from].at.After(lately) {
+		from--
+	}
+	var jump runnerUp
+	for _, s := range steps[from+1:] {
+		jump.add(s.jump)
+	}
+	return Growth{min(since(steps[0]), since(steps[from])), jump.second}
+}
+
+// step is a sample, and how far it is above the one before it.
+type step struct {
+	sample
+	jump int64
 }
 
 // runnerUp finds the second largest of some numbers: the largest that has been reached more than once.

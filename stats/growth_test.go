@@ -21,6 +21,7 @@ func TestGrowthNeedsEvidenceThatItGoesOn(t *testing.T) {
 		"a long run that ended 15 s ago": {func(t float64) float64 { return 5 * between(t, 0, 185) }, 0, 0},
 		"two bursts":                     {func(t float64) float64 { return 100 * (between(t, 100, 105) + between(t, 180, 185)) }, 0, 0},
 		"a trickle after a burst":        {func(t float64) float64 { return 100*between(t, 150, 160) + t/100 }, 0.01, 0.01},
+		"a slower writer after a burst":  {func(t float64) float64 { return 500*between(t, 188, 190) + 20*between(t, 180, 200) }, 20, 20},
 		"a step each minute":             {func(t float64) float64 { return 60 * math.Floor((t-19)/60) }, 1, 60},
 		"a refill after a clean-up":      {func(t float64) float64 { return 15 * math.Mod(t, 195) }, 15, 15},
 		"a spike that was taken back":    {func(t float64) float64 { return 50 * math.Mod(between(t, 190, 198), 8) }, 0, 0},

@@ -24,12 +24,15 @@ type diskKey struct {
 	resource           eviction.Resource
 }
 
+// diskPast follows what is taken of a disk: in all, and by what is no pod's.
+type diskPast struct{ all, host stats.Series }
+
 // disksOf turns the node's filesystems into the planner's disks: one for bytes and one for inodes,
 // where each has a line.
 func (e *Evictor) disksOf(node source.Facts, report *api.Report) []eviction.Disk {
 	var disks []eviction.Disk
 	before := e.taken
-	e.taken = make(map[diskKey]*stats.Series, len(before))
+	e.taken = make(map[diskKey]*diskPast, len(before))
 	for _, fs := range node.Filesystems {
 		if len(fs.Roles) == 0 {
 			continue
@@ -44,10 +47,12 @@ func (e *Evictor) disksOf(node source.Facts, report *api.Report) []eviction.Disk
 			}
 			// A disk with no Time counts as unmeasured.
 			if key := (diskKey{d.Device, d.Mountpoint, resource}); free != nil && used != nil {
-				e.taken[key] = cmp.Or(before[key], &stats.Series{})
-				e.taken[key].Observe(fs.Time, -d.Free)
-				growth := e.taken[key].Growth()
-				d.Time, d.Growth, d.Step = e.clock.steady(fs.Time), growth.PerSecond, growth.Step
+				past := cmp.Or(before[key], &diskPast{})
+				past.all.Observe(fs.Time, -d.Free)
+				past.host.Observe(fs.Time, -d.Free-e.meter.total(d.Device, resource))
+				growth := past.all.Growth()
+				d.Time, d.Growth, d.Step, d.HostGrowth = e.clock.steady(fs.Time), growth.PerSecond, growth.Step, past.host.Growth().PerSecond
+				e.taken[key] = past
 			}
 			disks = append(disks, d)
 		}

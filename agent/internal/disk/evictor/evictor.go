@@ -78,7 +78,7 @@ type Evictor struct {
 	memory     eviction.Memory
 	isWatching bool
 	// taken follows how much of each disk is not free, and meter what each pod has.
-	taken map[diskKey]*stats.Series
+	taken map[diskKey]*diskPast
 	meter meter
 	// capper is the Capper's state at the start of the tick.
 	capper      writecap.State

@@ -12,6 +12,7 @@ import (
 
 // factsOf gathers the planner's input. It leaves out the pods while no disk is near a line.
 func (e *Evictor) factsOf(node source.Facts, report *api.Report) (f eviction.Facts, imagesProblem string) {
+	e.meter.update(report, e.pods.byUID)
 	f = eviction.Facts{
 		Now: e.clock.steady(node.Now), Settings: e.settings, Disks: e.disksOf(node, report),
 		PodsProblem: cmp.Or(node.Cluster.Problem, e.actor.notReady()),
@@ -20,7 +21,6 @@ func (e *Evictor) factsOf(node source.Facts, report *api.Report) (f eviction.Fac
 		f.PodsProblem = "the pods have not been listed"
 	}
 	f.Settings.Reclaim = e.options.Reclaim && node.Kubelet.Runtime != nil && e.standsDown(node) == ""
-	e.meter.update(report, e.pods.byUID)
 	if e.isWatching = e.memory.NeedsPods() || slices.ContainsFunc(f.Disks, eviction.Disk.Near); !e.isWatching {
 		return f, ""
 	}

@@ -119,6 +119,22 @@ func localClaims(disks []api.Disk) map[string][]localClaim {
 	return claims
 }
 
+// total returns what all the pods have and have written on a device.
+func (m *meter) total(device string, resource eviction.Resource) (total int64) {
+	for _, disks := range m.byUID {
+		for _, p := range disks {
+			switch {
+			case p.device != device:
+			case resource == eviction.Inodes:
+				total += p.own.sum.Inodes + p.lasting.sum.Inodes
+			default:
+				total += p.own.sum.Bytes + p.lasting.sum.Bytes
+			}
+		}
+	}
+	return total
+}
+
 // usageOf returns the planner's form of a pod's numbers.
 func (m *meter) usageOf(uid string, clock clock) (usage []eviction.Usage) {
 	for _, p := range m.byUID[uid] {
