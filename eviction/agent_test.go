@@ -102,6 +102,8 @@ func (a *agent) describe(w *world, index int, u eviction.Usage) eviction.Pod {
 		p.Blocked = "a budget"
 	case critical:
 		p.Protected = "it is critical"
+	case finished:
+		p.GoneBy = timeAt(20).Add(settings.ReclaimTimeout)
 	case returning:
 		p.BackOff = "it keeps coming back"
 	default:

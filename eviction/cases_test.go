@@ -42,7 +42,8 @@ func TestOrdinarySituations(t *testing.T) {
 		"a slow hog in a hostPath":        {disk(20*gib, 15.1, idle(gib), with(writer(1, steady, 2, 0), outside)), []int{1}},
 		"a hog just after a burst of the host's": {disk(2*gib, 90, writer(0, burst, 40, 3), resident{Role: host, Writes: writing{burst, 12, 600, 2}},
 			with(writer(0, steady, 20, 0), func(r *resident) { r.Writes.Start = 15 })), []int{2}},
-		"a pull that stalls": {disk(20*gib, 17, idle(2*gib), with(writer(0, burst, 50, 20), func(r *resident) { r.Role = pull })), nil},
+		"a hog beside a pod that has just finished": {disk(2*gib, 35, resident{Role: finished, Size: 260}, writer(0, steady, 20, 0)), []int{1}},
+		"a pull that stalls":                        {disk(20*gib, 17, idle(2*gib), with(writer(0, burst, 50, 20), func(r *resident) { r.Role = pull })), nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, a := runWithAgent(c.scenario)

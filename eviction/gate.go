@@ -85,9 +85,9 @@ func (a *assessment) verdictOf(s Standing, freedAt time.Time) (_ Verdict, stopsI
 		return Unmeasured, 0
 	// The API server may not show yet that the last victim is leaving.
 	case a.awaited != nil && a.awaited.UID == s.UID:
-		return Leaving, max(a.awaited.At.Add(a.awaited.Grace).Sub(f.Now), 0)
+		return Leaving, a.awaited.At.Add(a.awaited.Grace).Sub(f.Now)
 	case s.pod.GoneBy.After(f.Now):
-		return Leaving, max(s.pod.GoneBy.Sub(f.Now)-f.Settings.ReclaimTimeout, 0)
+		return Leaving, s.pod.GoneBy.Sub(f.Now) - f.Settings.ReclaimTimeout
 	case !s.pod.GoneBy.IsZero():
 		return Overdue, 0
 	case s.pod.Protected != "":

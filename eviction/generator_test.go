@@ -27,7 +27,7 @@ func generate(number uint64) scenario {
 		return r
 	}
 	for range 2 + random.IntN(4) {
-		s.Residents = append(s.Residents, newResident(ordinary, ordinary, ordinary, ordinary, budgeted))
+		s.Residents = append(s.Residents, newResident(ordinary, ordinary, ordinary, ordinary, budgeted, finished))
 	}
 	var rate float64
 	for range pick(random, 1, 1, 2, 3) {

@@ -97,7 +97,7 @@ type Standing struct {
 	// These are as in Usage.
 	unseen            int64
 	cappable, writing bool
-	// stopsIn is how long a pod that is leaving has yet to run.
+	// stopsIn is how long a pod that is leaving has yet to run. It is negative once that time has passed.
 	stopsIn time.Duration
 }
 

@@ -106,9 +106,9 @@ func (a *assessment) room() int64 {
 func (a *assessment) timeLeft() time.Duration {
 	room, growth := a.room()-a.disk.Step, a.hostGrowth
 	for _, s := range a.pods {
-		if s.Verdict == Leaving && !a.lingers(s) {
+		if a.isAboutToGo(s) {
 			// It takes with it what it has, and all that it will yet write to its own folders.
-			room += s.Size - over(s.stopsIn+stopTime, s.lastingGrowth)
+			room += s.Size - over(max(s.stopsIn+stopTime, 0), s.lastingGrowth)
 		} else {
 			growth += s.Growth
 		}
@@ -127,6 +127,12 @@ func (a *assessment) timeLeft() time.Duration {
 // lingers reports whether a pod that is leaving has longer to run than an eviction would give it.
 func (a *assessment) lingers(s Standing) bool {
 	return s.Verdict == Leaving && s.stopsIn > a.facts.Settings.MaxGrace
+}
+
+// isAboutToGo reports whether a pod's space can be counted on within seconds. That of one which lingers, or which should have
+// gone by now, may come too late.
+func (a *assessment) isAboutToGo(s Standing) bool {
+	return s.Verdict == Leaving && !a.lingers(s) && s.stopsIn > -2*stopTime
 }
 
 // isLastMoment reports whether there is only just time left to evict a pod.

@@ -31,7 +31,7 @@ func (a *assessment) requestOf(s Standing) int64 {
 func (a *assessment) gainOf(s Standing) int64 {
 	horizon := a.facts.Settings.Horizon
 	if s.Verdict == Leaving {
-		horizon = min(horizon, s.stopsIn)
+		horizon = min(horizon, max(s.stopsIn, 0))
 	}
 	own := over(horizon, s.Growth-s.lastingGrowth)
 	if request := a.requestOf(s); request > 0 && s.Size <= request {

@@ -60,6 +60,7 @@ const (
 	budgeted  role = "budgeted"
 	critical  role = "critical"
 	leaving   role = "leaving"
+	finished  role = "finished" // Its space never comes back.
 	returning role = "returning"
 	host      role = "host"
 	pull      role = "pull"
@@ -188,7 +189,7 @@ func (w *world) look() {
 		return
 	}
 	w.removeGarbage()
-	pods := slices.DeleteFunc(slices.Clone(w.lives), func(l *life) bool { return !l.isPod() || l.Role == critical || l.gone })
+	pods := slices.DeleteFunc(slices.Clone(w.lives), func(l *life) bool { return !l.isPod() || l.Role == critical || l.Role == finished || l.gone })
 	if w.free >= w.threshold || len(pods) == 0 {
 		return
 	}

@@ -12,7 +12,7 @@ func (a *assessment) stopWriters() (_ Plan, decided bool) {
 	allGain := over(a.facts.Settings.Horizon, a.hostGrowth) + sum(a.pods, a.gainOf)
 	isWorthStopping := func(pods []Standing) bool {
 		gain := sum(pods, a.gainOf)
-		return gain >= max(a.room()+a.comingBack(), a.shortfall(), 1) && 2*gain >= allGain
+		return gain >= max(a.room()+sum(podsThat(a.pods, a.isAboutToGo), sizeOf), a.shortfall(), 1) && 2*gain >= allGain
 	}
 	chosen := a.chooseAtTheHorizon()
 	if !isWorthStopping(chosen) {
@@ -34,7 +34,7 @@ func (a *assessment) chooseAtTheHorizon() []Standing {
 	a.rankOn(func(s Standing) int64 { return s.Size + a.gainOf(s) })
 	candidates := podsThat(a.pods, func(s Standing) bool { return s.Verdict == NotReached || a.lingers(s) })
 	gain := sum(candidates, a.gainOf)
-	need := gain + a.shortfall() - a.garbage().Size - a.comingBack()
+	need := gain + a.shortfall() - a.garbage().Size - sum(podsThat(a.pods, a.isAboutToGo), sizeOf)
 	a.pressure.Need = max(need, 0)
 	worth := func(s Standing) int64 {
 		if s.Verdict == Leaving {
@@ -48,11 +48,6 @@ func (a *assessment) chooseAtTheHorizon() []Standing {
 		chosen, _ = choose(candidates, gain, a.gainOf)
 	}
 	return chosen
-}
-
-// comingBack is the space of the pods that are about to stop. That of one that lingers may come too late.
-func (a *assessment) comingBack() int64 {
-	return sum(podsThat(a.pods, func(s Standing) bool { return s.Verdict == Leaving && !a.lingers(s) }), sizeOf)
 }
 
 // stopFirstOf caps or evicts the first of some writers, if it is time to. Writers have had to be stopped for writingFor.
