@@ -57,6 +57,13 @@ func TestOrdinarySituations(t *testing.T) {
 		})
 	}
 
+	t.Run("a hog in a hostPath that is leaving slowly", func(t *testing.T) {
+		s := disk(100*gib, 15.1, idle(2*gib), with(writer(1, steady, 55, 0), func(r *resident) { r.Role, r.Outside = leaving, true }))
+		if w, a := runWithAgent(s); len(w.losses) > 0 || slices.Min(w.frees) < s.Capacity/10 {
+			t.Errorf("lost %+v; at the worst %.0f were free:\n%s", w.losses, slices.Min(w.frees), strings.Join(a.story, "\n"))
+		}
+	})
+
 	t.Run("twenty small writers", func(t *testing.T) {
 		crowd := disk(20*gib, 16, slices.Concat([]resident{idle(250), idle(450), idle(700)}, slices.Repeat([]resident{writer(0, steady, 1, 0)}, 20))...)
 		// The last writer alone would not reach the backstop, so the kubelet's choice may go in its place.

@@ -49,9 +49,6 @@ func (w writing) total(t float64) float64 {
 	return w.Rate * t
 }
 
-// goesOn reports whether it will never stop by itself.
-func (w writing) goesOn() bool { return w.Way == steady || w.Way == steps }
-
 // role is what may be done to a resident.
 type role string
 

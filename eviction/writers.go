@@ -71,7 +71,7 @@ func (a *assessment) stopFirstOf(writers []Standing, writingFor time.Duration) P
 		return evict
 	case awaitsSpace:
 		return a.awaited.plan()
-	case !isPastLine, writer.stopsIn > 0:
+	case !isPastLine, writer.stopsIn > 0 && !leavesMuchBehind:
 		return wait
 	case writer.pod.BackOff != "":
 		return blockedPlan(writer)
