@@ -375,3 +375,11 @@ func TestACapOnOnePodSheltersNoHoarder(t *testing.T) {
 		t.Errorf("lost %v, and %v are still capped:\n%s", w.losses, a.memory.Capped(), story)
 	}
 }
+
+func TestASlowWriterDoesNotGoWhileAHogsBlocksAreBeingFreed(t *testing.T) {
+	n := newNode(200, []*pod{newPod("hog", 1000, 40), newPod("slow", 10, 1)})
+	n.untilEviction(t)
+	n.pods, n.host = n.pods[1:], n.host+1195*mb
+	n.run(2 * time.Second).host -= 1195 * mb
+	n.run(time.Second).want(t, eviction.None, "hog")
+}

@@ -8,7 +8,7 @@
 //
 //  1. It is a writer that has to be stopped. The pods are ranked as the kubelet ranks them, but on where each will be at the
 //     horizon (ranking.go). If those that must go hold most of the growth, the fastest is evicted or capped (writers.go, caps.go).
-//  2. The kubelet would have evicted it by now, and its space is needed (space.go).
+//  2. The kubelet would have evicted it by now, and its space is needed (space.go, patience.go).
 //
 // The plan then waits for the victim's space (awaited.go), and is made again.
 package eviction

@@ -2,11 +2,8 @@ package eviction
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
-
-	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
 // kubeletPeriod is how often the kubelet looks at a disk.
@@ -72,9 +69,10 @@ func (a *assessment) spaceNeeded(isUrgent bool) (need int64, whyNone Plan) {
 		size int64
 		plan Plan
 	}
-	if need = a.shortfall(); a.pressure.Early && len(a.memory.Caps) > 0 {
+	switch {
+	case a.pressure.Early && len(a.memory.Caps) > 0:
 		return 0, a.capsHold()
-	} else if a.pressure.Early {
+	case a.pressure.Early:
 		return 0, Plan{Decision: None, Reason: "no writer has to be stopped, and no other pod goes ahead of the line"}
 	}
 	covers := []cover{
@@ -88,6 +86,7 @@ func (a *assessment) spaceNeeded(isUrgent bool) (need int64, whyNone Plan) {
 			cover{a.disk.Pulls, Plan{Decision: Futile, Reason: "no pod goes for the space that the pull of an image holds"}},
 			cover{a.leftBehind(), Plan{Decision: Futile, Reason: "no pod goes for the space that a writer or a victim has left behind"}})
 	}
+	need = a.shortfall()
 	for _, c := range covers {
 		if need -= c.size; need <= 0 {
 			return 0, c.plan
@@ -124,58 +123,6 @@ func (a *assessment) podsCouldKeepItClear(need int64) bool {
 		}
 	}
 	return need <= 0
-}
-
-// waitBeforeEvicting waits for the pressure to last, and then for a while longer if better numbers could change the choice.
-func (a *assessment) waitBeforeEvicting(victim Standing) (_ Plan, waits bool) {
-	f, doubt := a.facts, a.doubt()
-	place := slices.IndexFunc(a.pods, func(s Standing) bool { return s.UID == victim.UID })
-	isUnmeasured := func(s Standing) bool { return s.Verdict == Unmeasured && s.pod.Protected == "" }
-	isUnknown := func(s Standing) bool { return isUnmeasured(s) && s.Time.IsZero() }
-	switch {
-	case !a.hasLasted():
-		return Plan{Decision: None, Reason: "no pod at rest goes until the pressure has lasted " + text.Duration(longestWait), Measure: doubt.Measure}, true
-	case f.Now.Sub(a.memory.CoveredAt) < f.Settings.Patience:
-		return Plan{Decision: WaitForReclaim, Reason: "what has just been written or deleted has a moment to settle"}, true
-	case a.disk.Garbage != nil && (a.disk.Garbage.Time.IsZero() || a.disk.Garbage.Partial):
-		return Plan{Decision: WaitForFreshStats, Reason: "the unused images have not been counted"}, true
-	case slices.ContainsFunc(a.pods[:place], isUnmeasured), slices.ContainsFunc(a.pods, isUnknown):
-		// That pod may be the one to go.
-		return doubt, true
-	case doubt.Reason == "":
-		a.memory.DoubtSince = time.Time{}
-		return Plan{}, false
-	}
-	a.memory.DoubtSince = cmp.Or(a.memory.DoubtSince, f.Now)
-	return doubt, f.Now.Sub(a.memory.DoubtSince) < f.Settings.Patience
-}
-
-// doubt returns the plan that waits for better numbers. It has no Reason if all of them are good.
-func (a *assessment) doubt() Plan {
-	doubt := Plan{Decision: WaitForFreshStats, Measure: a.unmeasured()}
-	switch {
-	case len(doubt.Measure) > 0:
-		doubt.Reason = a.pods[slices.IndexFunc(a.pods, func(s Standing) bool { return s.Verdict == Unmeasured })].Name + " has no fresh sample"
-		if len(doubt.Measure) > 1 {
-			doubt.Reason += fmt.Sprintf(" (the first of %d pods)", len(doubt.Measure))
-		}
-	case a.garbageIsStale():
-		doubt.Reason = "the count of the unused images is old"
-	case a.disk.Untraced >= max(a.shortfall(), 1):
-		doubt.Reason = "growth that no pod explains could change the choice"
-	}
-	return doubt
-}
-
-// unmeasured returns the UIDs of the pods whose samples were refused.
-func (a *assessment) unmeasured() []string {
-	var uids []string
-	for _, s := range a.pods {
-		if s.Verdict == Unmeasured {
-			uids = append(uids, s.UID)
-		}
-	}
-	return uids
 }
 
 // whatFillsTheDisk names the largest user of the space among the things that cannot be evicted.

@@ -62,12 +62,13 @@ func (a *assessment) stopFirstOf(writers []Standing, writingFor time.Duration) P
 		}
 		return wait
 	}
-	// Until the space of a victim that has gone is back, it looks like the host's.
-	awaitsSpace := a.awaited != nil && !slices.ContainsFunc(a.pods, func(s Standing) bool { return s.UID == a.awaited.UID })
+	// The space of a victim that has gone, or cannot be measured, looks like the host's until it is back.
+	awaitsSpace := a.awaited != nil && !slices.ContainsFunc(a.pods, func(s Standing) bool { return s.UID == a.awaited.UID && s.Verdict != Unmeasured })
+	spaceIsDue := awaitsSpace && a.facts.Now.Sub(a.awaited.At) < a.awaited.Grace+2*stopTime
 	// Waiting is cheap only if the eviction will give back what was written meanwhile.
 	leavesMuchBehind := 2*writer.lastingGrowth > writer.Growth && 2*writer.lasting > a.room()
 	switch {
-	case isLastMoment:
+	case isLastMoment && !spaceIsDue:
 		return evict
 	case awaitsSpace:
 		return a.awaited.plan()
