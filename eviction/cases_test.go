@@ -64,6 +64,13 @@ func TestOrdinarySituations(t *testing.T) {
 		}
 	})
 
+	t.Run("a pod that churns on a disk that the host has filled", func(t *testing.T) {
+		s := disk(2*gib, 3.5, idle(20), writer(1, sawtooth, 2, 2))
+		if w, a := runWithAgent(s); len(w.losses) > 0 {
+			t.Errorf("lost %+v:\n%s", w.losses, strings.Join(a.story, "\n"))
+		}
+	})
+
 	t.Run("twenty small writers", func(t *testing.T) {
 		crowd := disk(20*gib, 16, slices.Concat([]resident{idle(250), idle(450), idle(700)}, slices.Repeat([]resident{writer(0, steady, 1, 0)}, 20))...)
 		// The last writer alone would not reach the backstop, so the kubelet's choice may go in its place.

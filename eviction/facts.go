@@ -134,6 +134,9 @@ type Usage struct {
 	Inodes          int64     `json:"inodes,omitempty"`
 	BytesPerSecond  float64   `json:"bytesPerSecond,omitempty"`
 	InodesPerSecond float64   `json:"inodesPerSecond,omitempty"`
+	// AddedBytes and AddedInodes are how far those two are above their lowest of the last minutes.
+	AddedBytes  int64 `json:"addedBytes,omitempty"`
+	AddedInodes int64 `json:"addedInodes,omitempty"`
 	// UnseenBytes is how much of Bytes the kubelet does not count: deleted files that are still open.
 	UnseenBytes int64 `json:"unseenBytes,omitempty"`
 	// Lasting is what the pod writes to hostPaths and local volumes. An eviction stops that, and frees none of it.
@@ -180,9 +183,10 @@ func (p *Pod) on(d *Disk) (Standing, bool) {
 			s.Time, s.cappable, s.writing, found = u.Time, u.Cappable, u.Writing, true
 			if d.Resource == Inodes {
 				s.Size, s.Growth, s.lasting, s.lastingGrowth = u.Inodes, u.InodesPerSecond, u.Lasting.Inodes, u.Lasting.InodesPerSecond
+				s.added = u.AddedInodes
 			} else {
 				s.Size, s.Growth, s.lasting, s.lastingGrowth = u.Bytes, u.BytesPerSecond, u.Lasting.Bytes, u.Lasting.BytesPerSecond
-				s.unseen = u.UnseenBytes
+				s.added, s.unseen = u.AddedBytes, u.UnseenBytes
 			}
 			s.Growth = max(s.Growth, 0) + s.lastingGrowth
 		}

@@ -65,8 +65,9 @@ func (a *assessment) checkPodSamples(before map[string]podMemory, freedAt time.T
 		// A sample that is missing or out of order is replaced by the newest that was seen before it.
 		if s.Time.Before(newest.Newest) {
 			s.Time, s.Size, s.Growth, s.lastingGrowth = newest.Newest, newest.Size, newest.Growth, newest.LastingGrowth
+			s.added, s.lasting = newest.Added, newest.Lasting
 		}
-		a.memory.Pods[s.UID] = podMemory{s.Time, s.Size, s.Growth, s.lastingGrowth, !s.pod.GoneBy.IsZero()}
+		a.memory.Pods[s.UID] = podMemory{s.Time, s.Size, s.Growth, s.lastingGrowth, s.added, s.lasting, !s.pod.GoneBy.IsZero()}
 		if s.Verdict, s.stopsIn = a.verdictOf(s, freedAt); s.Verdict == Unmeasured {
 			s.Growth, s.lastingGrowth = 0, 0
 		}

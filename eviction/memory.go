@@ -75,6 +75,8 @@ type podMemory struct {
 	Size          int64     `json:"size,omitempty"`
 	Growth        float64   `json:"growth,omitempty"`
 	LastingGrowth float64   `json:"lastingGrowth,omitempty"`
+	Added         int64     `json:"added,omitempty"`
+	Lasting       int64     `json:"lasting,omitempty"`
 	WasLeaving    bool      `json:"wasLeaving,omitempty"`
 }
 

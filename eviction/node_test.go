@@ -85,7 +85,7 @@ func (n *node) sample() eviction.Facts {
 	f := eviction.Facts{Now: n.now, Settings: settings}
 	for _, p := range n.pods {
 		d.Used, d.Growth = d.Used+p.size, d.Growth+p.growth
-		p.Usage = []eviction.Usage{{Device: d.Device, Time: n.now, Bytes: p.size, BytesPerSecond: p.growth}}
+		p.Usage = []eviction.Usage{{Device: d.Device, Time: n.now, Bytes: p.size, BytesPerSecond: p.growth, AddedBytes: p.size}}
 		f.Pods = append(f.Pods, p.Pod)
 	}
 	d.Free = capacity - d.Used

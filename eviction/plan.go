@@ -95,7 +95,7 @@ type Standing struct {
 	lasting       int64
 	lastingGrowth float64
 	// These are as in Usage.
-	unseen            int64
+	added, unseen     int64
 	cappable, writing bool
 	// stopsIn is how long a pod that is leaving has yet to run. It is negative once that time has passed.
 	stopsIn time.Duration

@@ -29,6 +29,11 @@ func (a *assessment) requestOf(s Standing) int64 {
 
 // gainOf is what a pod will add within the horizon. One that is within its request is taken to stay within it.
 func (a *assessment) gainOf(s Standing) int64 {
+	// A moment's writing is not drawn out to the horizon, unless it has made a real difference to the disk.
+	distance := max(a.shortfall(), -a.shortfall())
+	if s.added+s.lasting < min(over(a.facts.Settings.Patience, s.Growth), distance/2) {
+		return 0
+	}
 	horizon := a.facts.Settings.Horizon
 	if s.Verdict == Leaving {
 		horizon = min(horizon, max(s.stopsIn, 0))

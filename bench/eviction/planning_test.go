@@ -36,6 +36,7 @@ func crowdedNode(now time.Time) eviction.Facts {
 	hog.Priority = 1000
 	hog.Usage[0].Bytes, hog.Usage[0].BytesPerSecond = 50<<30, 100<<20
 	hog.Usage[0].Inodes, hog.Usage[0].InodesPerSecond = 5e6, 4000
+	hog.Usage[0].AddedBytes, hog.Usage[0].AddedInodes = hog.Usage[0].Bytes, hog.Usage[0].Inodes
 	f.Disks = []eviction.Disk{
 		{Device: "8:1", Resource: eviction.Bytes, Time: now, Free: 9 << 30, Growth: 100 << 20, Lines: []eviction.Line{{Level: 10 << 30}}},
 		{Device: "8:1", Resource: eviction.Inodes, Time: now, Free: 3e5, Growth: 4000, Lines: []eviction.Line{{Level: 4e5}}},

@@ -30,7 +30,7 @@ func withCappableHog(t *testing.T, mode api.EvictionMode, test func(*rig, *fakeC
 		capper := &fakeCapper{state: writecap.State{Ready: true}}
 		r.options.CapWrites, r.options.Capper = true, capper
 		r.inKubeletsPlace()
-		r.add("hog", 1100, ownedBy("DaemonSet"))
+		r.add("hog", 1030, ownedBy("DaemonSet"))
 		test(r, capper)
 	})
 }
@@ -142,10 +142,10 @@ func TestAVictimsReplacementIsCappedAndNotEvicted(t *testing.T) {
 	withRig(t, api.EvictionEnforce, func(r *rig) {
 		r.options.CapWrites, r.options.Capper = true, &fakeCapper{state: writecap.State{Ready: true}}
 		r.inKubeletsPlace()
-		r.add("web-1", 1100, ownedBy("ReplicaSet"))
+		r.add("web-1", 1030, ownedBy("ReplicaSet"))
 		r.run(time.Second).remove("web-1")
 		r.run(time.Second)
-		r.add("web-2", 1100, ownedBy("ReplicaSet"))
+		r.add("web-2", 1030, ownedBy("ReplicaSet"))
 		r.run(2*firstBackOff).want("Cap", "shop/web-2", "web-1")
 	})
 }

@@ -148,7 +148,7 @@ func TestAHogIsStoppedWhereAnEvictionFreesNothing(t *testing.T) {
 
 func TestEnforceAloneActsAheadOfTheKubelet(t *testing.T) {
 	withRig(t, api.EvictionEnforce, func(r *rig) {
-		r.add("hog", 900)
+		r.add("hog", 990)
 		if r.run(time.Second).want("WaitForReclaim", "", "hog"); !r.record(0).Plan.Pressure.Early || r.report.Problem != "" {
 			r.t.Errorf("the plan was %+v, and the problem is %q", r.record(0).Plan, r.report.Problem)
 		}

@@ -141,6 +141,7 @@ func (m *meter) usageOf(uid string, clock clock) (usage []eviction.Usage) {
 		own, lasting := &p.own, &p.lasting
 		u := eviction.Usage{
 			Device: p.device, Time: clock.steady(own.sum.Time), Bytes: own.sum.Bytes, Inodes: own.sum.Inodes, UnseenBytes: p.unseenBytes, Writing: p.writing,
+			AddedBytes: own.bytes.Rise(), AddedInodes: own.inodes.Rise(),
 			BytesPerSecond: own.bytes.Growth().PerSecond, InodesPerSecond: own.inodes.Growth().PerSecond,
 		}
 		// A series that gets no more samples would keep its last growth for ever.
