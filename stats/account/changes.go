@@ -146,6 +146,13 @@ func (a *account) addToRound(f *folder) {
 	area.round = append(area.round, f)
 }
 
+// listInThisRound has a folder listed before its area's size is next published.
+func (a *account) listInThisRound(f *folder) {
+	if a.noteAll(f); f.area != nil {
+		a.addToRound(f)
+	}
+}
+
 // queueFirstListing sees to it that a folder which has never been listed will be.
 func (a *account) queueFirstListing(f *folder) {
 	switch area := f.area; {

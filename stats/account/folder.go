@@ -103,13 +103,13 @@ func (a *account) lookUpSubfolder(parent *folder, name string) (*folder, error) 
 		return nil, err
 	}
 	child, err := a.subfolder(parent, dir, name, stat)
-	// A folded parent has the subfolder in its own sum, and one with no room must take it in.
-	if parent.folded || child == nil && err == nil {
+	switch {
+	case parent.folded:
+		// It has the subfolder in its own sum, so a snapshot between their two listings would have that twice.
+		a.listInThisRound(parent)
+	case child == nil && err == nil:
+		// There is no room for the subfolder, so the parent must take it in.
 		a.noteAll(parent)
-	}
-	// That is done in the same round as the subfolder's first listing, or else a snapshot in between would have it twice.
-	if parent.folded && parent.area != nil {
-		a.addToRound(parent)
 	}
 	if child != nil && child.listedAt.IsZero() {
 		a.queueFirstListing(child)

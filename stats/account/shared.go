@@ -200,9 +200,7 @@ func (a *account) findOtherNames() (madeWork bool) {
 				a.shareIndexed(f, ids)
 				return
 			}
-			if a.noteAll(f); f.area != nil {
-				a.addToRound(f)
-			}
+			a.listInThisRound(f)
 			madeWork = true
 		})
 	}
