@@ -34,10 +34,11 @@ const (
 	// It is news if a disk has moved by 1/newsFraction of its distance from its line since the last tick.
 	newsFraction = 20
 
-	// How long a tick waits for each source: shortWait if their last numbers are recent, and otherwise longWait.
-	shortWait, longWait = beat.Period / 2, 2 * beat.Period
+	// How long a tick waits for each source: shortWait if their last numbers are recent, and otherwise longWait. If those are
+	// too old to give to a reader who is waiting, it is coldWait, which is enough for a very large node.
+	shortWait, longWait, coldWait = beat.Period / 2, 2 * beat.Period, time.Second
 	// readerWait covers a tick that is under way, and the reader's own.
-	readerWait = time.Second
+	readerWait = 2 * coldWait
 )
 
 // schedule is what the loop knows of when to tick.
@@ -61,7 +62,11 @@ func (a *agent) awaitTick(ctx context.Context, last source.Facts, report *api.Re
 	if s.wasWanted {
 		s.served.Set(s.caughtUpAt)
 	}
-	room, tickEvery := leastRoom(report), a.tickPeriod(last.Now, report)
+	isBusy := a.isBusy(report)
+	if isBusy {
+		s.newsAt = last.Now
+	}
+	room, tickEvery := leastRoom(report), tickPeriod(isBusy, last.Now.Sub(s.newsAt), report)
 	followsNews := tickEvery < movingTick
 	for s.wake.Sleep(ctx, beat.Next(min(lookPeriod(room), tickEvery))) {
 		now, changed := time.Now(), a.nodeHasChanged(last)
@@ -82,6 +87,8 @@ func (a *agent) awaitTick(ctx context.Context, last source.Facts, report *api.Re
 			wait := longWait
 			if s.wasWanted && sinceCaughtUp < longWait+beat.Period/2 {
 				wait = shortWait
+			} else if isAsked && sinceCaughtUp > coldWait {
+				wait = coldWait
 			}
 			s.caughtUpAt, s.wasWanted = now, isAsked || hasNews || followsNews
 			a.catchUp(ctx, wait)
@@ -91,35 +98,41 @@ func (a *agent) awaitTick(ctx context.Context, last source.Facts, report *api.Re
 	return false
 }
 
+// isBusy reports whether the loop must tick at every beat.
+func (a *agent) isBusy(report *api.Report) bool {
+	mayHaveToAct := report.Eviction.Mode == api.EvictionEnforce && a.evictor.Watching() && slices.ContainsFunc(report.Filesystems, isChanging)
+	return a.schedule.alwaysUnderWay || a.schedule.caughtUpAt.IsZero() || mayHaveToAct || a.isUnderWay(report)
+}
+
 // tickPeriod returns how long the loop may go without a tick if there is neither news nor a reader.
-func (a *agent) tickPeriod(now time.Time, report *api.Report) time.Duration {
-	s, isMoving := &a.schedule, slices.ContainsFunc(report.Filesystems, isChanging)
-	mayHaveToAct := report.Eviction.Mode == api.EvictionEnforce && a.evictor.Watching() && isMoving
-	if s.alwaysUnderWay || s.caughtUpAt.IsZero() || mayHaveToAct || a.isUnderWay(report) {
-		s.newsAt = now
+func tickPeriod(isBusy bool, sinceNews time.Duration, report *api.Report) time.Duration {
+	if isBusy {
 		return beat.Period
 	}
 	for period := quickestLook; period <= movingTick; period *= 2 {
-		if now.Sub(s.newsAt) < 2*period {
+		if sinceNews < 2*period {
 			return period
 		}
 	}
-	if isMoving {
+	if slices.ContainsFunc(report.Filesystems, isChanging) {
 		return movingTick
 	}
 	return stillTick
 }
 
 // room is how far the node's disks are from their lines, on either side.
-type room struct{ bytes, inodes int64 }
+type room struct {
+	bytes, inodes int64
+	isPastALine   bool
+}
 
 // leastRoom takes a disk with no line as having one at the very end.
 func leastRoom(report *api.Report) room {
-	least := room{math.MaxInt64, math.MaxInt64}
+	least := room{bytes: math.MaxInt64, inodes: math.MaxInt64}
 	lower := func(to, free, line *int64) {
 		if free != nil {
 			distance := *free - ptr.Deref(line, 0)
-			*to = min(*to, max(distance, -distance))
+			*to, least.isPastALine = min(*to, max(distance, -distance)), least.isPastALine || distance < 0
 		}
 	}
 	for _, fs := range report.Filesystems {
@@ -134,7 +147,7 @@ func leastRoom(report *api.Report) room {
 // lookPeriod returns how often the loop looks at the node's disks.
 func lookPeriod(least room) time.Duration {
 	period := slowestLook
-	for period > quickestLook && float64(least.bytes) < fastestWriter*period.Seconds() {
+	for period > quickestLook && (least.isPastALine || float64(least.bytes) < fastestWriter*period.Seconds()) {
 		period /= 2
 	}
 	return period
