@@ -12,7 +12,7 @@ export TOOLS LAB_BIN HELM
 LDFLAGS = -s -w -X main.version=$(VERSION)
 BENCHES :=
 
-.PHONY: dist manifests build run demo image test race lint tools lab e2e advice kernels faults generated-nodes soak fuzz reference record-release bench clean bin/csidriver
+.PHONY: dist manifests build run demo image test race lint tools lab workloads e2e advice kernels faults generated-nodes soak fuzz reference record-release bench clean bin/csidriver
 
 # gRPC's trace pages use templates, for whose sake the linker would keep every unused method: a third of the program.
 build:
@@ -67,6 +67,13 @@ $(TOOLS)/bin/promtool:
 
 lab:
 	@test/lab/node.sh install
+
+workloads: $(TOOLS)/conda/databases
+
+$(TOOLS)/conda/databases:
+	apt-get update -qq
+	apt-get install -y -qq --no-install-recommends gcc logrotate >/dev/null
+	micromamba create -y -q -p $@ -c conda-forge postgresql redis-server
 
 e2e: lab $(TOOLS)/bin/prometheus $(TOOLS)/bin/promtool
 	go test -tags e2e -vet=off -count 1 -v -timeout 40m -parallel 12 $(TESTFLAGS) -run '$(RUN)' ./test/e2e

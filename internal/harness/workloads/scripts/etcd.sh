@@ -1,0 +1,10 @@
+# Values are replaced. Their history is compacted every few minutes, and the file then defragmented.
+etcd --data-dir /data/db --snapshot-count 200 --quota-backend-bytes 8000000000 2>/dev/null &
+until etcdctl endpoint health; do sleep 1; done
+while sleep 1; do
+	revision=$(head -c $((200000 + RANDOM * 8)) /dev/urandom | base64 | etcdctl put key$((RANDOM % 50)) -w fields | sed -n 's/"Revision" : //p')
+	if [ -z "$LEAK" ] && [ $((revision % 200)) = 0 ]; then
+		etcdctl compact --physical "$revision"
+		etcdctl --command-timeout 60s defrag
+	fi
+done
