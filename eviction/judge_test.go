@@ -216,7 +216,8 @@ func (t trial) reachedTheBackstop() string {
 func (t trial) writersRankFirst(tick int) bool {
 	others, growth := t.Garbage, 0.0
 	for i, l := range t.ours.lives {
-		if rate := t.rateAt(i, float64(tick)*worldTick); rate == 0 {
+		// One that began only in the last moments was still at rest when an act had to be taken.
+		if rate := t.rateAt(i, float64(tick)*worldTick); rate == 0 || l.Writes.Start > float64(tick)*worldTick-stillWritingFor {
 			others += l.own[tick]
 		} else if growth += rate * min(settings.Horizon.Seconds(), l.stopsAt-float64(tick)*worldTick); !l.Outside && l.own[tickAt(float64(tick)*worldTick-lastSeconds)] <= l.Request {
 			return false

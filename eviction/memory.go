@@ -30,6 +30,22 @@ type diskMemory struct {
 	// Caps is keyed by the pod's UID.
 	Caps map[string]podCap `json:"caps,omitempty"`
 	episode
+	leftovers
+}
+
+// leftovers is what pods have left on a disk. It is forgotten once the disk is further than that from its lines.
+type leftovers struct {
+	// LeftBehind has, by UID, what each pod that was stopped had added to folders that outlast it, or what has not come back of its space.
+	LeftBehind map[string]int64 `json:"leftBehind,omitempty"`
+	// HostPeak is the most that no pod has had.
+	HostPeak int64 `json:"hostPeak,omitempty"`
+}
+
+func (l *leftovers) total() (size int64) {
+	for _, one := range l.LeftBehind {
+		size += one
+	}
+	return size
 }
 
 // episode is what is forgotten when a disk's pressure ends.
@@ -37,10 +53,6 @@ type episode struct {
 	// Listed has the UIDs of the pods that the kubelet would have evicted by its look at ListedAt.
 	Listed   []string  `json:"listed,omitempty"`
 	ListedAt time.Time `json:"listedAt,omitzero"`
-	// LeftBehind has, by UID, what each pod has added to folders that outlast it, or what has not come back of a victim's space.
-	LeftBehind map[string]int64 `json:"leftBehind,omitempty"`
-	// HostPeak is the most that no pod has had.
-	HostPeak int64 `json:"hostPeak,omitempty"`
 	// Writers have had to be stopped from WritersSince until WritersUntil.
 	WritersSince time.Time `json:"writersSince,omitzero"`
 	WritersUntil time.Time `json:"writersUntil,omitzero"`
@@ -52,11 +64,11 @@ type episode struct {
 }
 
 // noteLeftBehind raises a pod's entry in a copy of LeftBehind.
-func (e *episode) noteLeftBehind(uid string, size int64) {
-	if size > e.LeftBehind[uid] {
+func (l *leftovers) noteLeftBehind(uid string, size int64) {
+	if size > l.LeftBehind[uid] {
 		raised := map[string]int64{}
-		maps.Copy(raised, e.LeftBehind)
-		raised[uid], e.LeftBehind = size, raised
+		maps.Copy(raised, l.LeftBehind)
+		raised[uid], l.LeftBehind = size, raised
 	}
 }
 

@@ -2,6 +2,7 @@ package eviction
 
 import (
 	"math"
+	"slices"
 	"time"
 )
 
@@ -91,6 +92,9 @@ func (a *assessment) findPressure(line Line, crossedAt time.Time) {
 	}
 	if line == (Line{}) || a.pressure.Early && a.timeLeft() > 2*(a.facts.Settings.MaxGrace+stopTime) {
 		a.pressure, a.memory.episode = nil, episode{}
+		if !slices.ContainsFunc(a.disk.Lines, func(l Line) bool { return a.disk.Free-l.target() < a.memory.total() }) {
+			a.memory.leftovers = leftovers{}
+		}
 	}
 }
 

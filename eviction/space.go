@@ -22,8 +22,8 @@ func (a *assessment) listAsTheKubelet() (uids []string) {
 			uids, short = append(uids, s.UID), short-s.Size
 		}
 	}
-	// A pod stays on the list only if it is there at one of the kubelet's looks.
-	if a.facts.Now.Sub(cmp.Or(m.ListedAt, a.pressure.Since)) >= kubeletPeriod && a.doubt().Reason == "" {
+	// A pod stays on the list only if it is there at one of the kubelet's looks. On average the first comes after half a period.
+	if a.facts.Now.Sub(cmp.Or(m.ListedAt, a.pressure.Since.Add(-kubeletPeriod/2))) >= kubeletPeriod && a.doubt().Reason == "" {
 		m.Listed, m.ListedAt = uids, a.facts.Now
 	}
 	return uids
@@ -95,21 +95,19 @@ func (a *assessment) spaceNeeded(isUrgent bool) (need int64, whyNone Plan) {
 	return need, Plan{}
 }
 
-// followLeftBehind remembers what each pod has added to folders that outlast it, since the pod may go.
+// followLeftBehind remembers what each pod that is leaving has added to folders that outlast it.
 func (a *assessment) followLeftBehind() {
 	a.memory.HostPeak = max(a.memory.HostPeak, a.hostSize)
 	for _, s := range a.pods {
-		a.memory.noteLeftBehind(s.UID, s.lasting)
+		if s.Verdict == Leaving {
+			a.memory.noteLeftBehind(s.UID, s.lasting)
+		}
 	}
 }
 
 // leftBehind takes whatever has gone from the host since for a part of it.
 func (a *assessment) leftBehind() int64 {
-	total := a.hostSize - a.memory.HostPeak
-	for _, size := range a.memory.LeftBehind {
-		total += size
-	}
-	return max(total, 0)
+	return max(a.memory.total()+a.hostSize-a.memory.HostPeak, 0)
 }
 
 // podsCouldKeepItClear reports whether all the pods together hold enough for a need, and for the growth that no act can stop.

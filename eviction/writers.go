@@ -67,6 +67,8 @@ func (a *assessment) stopFirstOf(writers []Standing, writingFor time.Duration) P
 	spaceIsDue := awaitsSpace && a.facts.Now.Sub(a.awaited.At) < a.awaited.Grace+2*stopTime
 	// Waiting is cheap only if the eviction will give back what was written meanwhile.
 	leavesMuchBehind := 2*writer.lastingGrowth > writer.Growth && 2*writer.lasting > a.room()
+	// A pod that writes in steps is known as a writer only long after it began.
+	hasKeptAtIt := writingFor >= longestWait || writer.added+writer.lasting >= over(longestWait, writer.Growth)
 	switch {
 	case isLastMoment && !spaceIsDue:
 		return evict
@@ -76,7 +78,7 @@ func (a *assessment) stopFirstOf(writers []Standing, writingFor time.Duration) P
 		return wait
 	case writer.pod.BackOff != "":
 		return blockedPlan(writer)
-	case leavesMuchBehind, a.hasLasted() && writingFor >= longestWait:
+	case leavesMuchBehind, a.hasLasted() && hasKeptAtIt:
 		return evict
 	}
 	return wait

@@ -1,7 +1,8 @@
 package stats
 
 import (
-	"math"
+	"cmp"
+	"slices"
 	"time"
 )
 
@@ -10,57 +11,44 @@ const (
 	rateWindow = 3 * time.Second
 	// rateMinSpan keeps two samples taken close together from making a wild rate.
 	rateMinSpan = 400 * time.Millisecond
-	// trendMemory is for how many seconds a Series remembers a peak.
-	trendMemory = 180
+	// The past is known to the second for fineMemory, and then to 1/coarseness of its age, back to longMemory.
+	fineMemory, longMemory, coarseness = 3 * time.Minute, 6 * time.Hour, 16
+	// peakMemory is for how long a peak is remembered.
+	peakMemory = 10 * time.Minute
 )
 
-// trendSpans are the lengths of time, in seconds, over which Sustained looks for growth. The shortest sees a steady
-// writer soon, and the longest sees one that pauses for up to a minute.
-var trendSpans = [...]int64{5, 20, 60}
-
-// Series is a stamped number over time. Its zero value is ready, and a number that does not change costs it no memory.
+// Series is a stamped number over time. It gives the present Rate, the Growth that has not ended, and a Forecast.
+// Its zero value is ready, and a number that does not change costs it no memory.
 type Series struct {
+	start time.Time
 	// recent has the samples of the last rateWindow.
 	recent []sample
-	// seconds has a record for each second of the last three minutes in which the number changed.
-	seconds       []trendSecond
-	start, latest time.Time
+	// kept says how much of the number has stayed: from each of these samples on, it has never been lower.
+	kept []sample
+	peak sample
 }
 
+// sample has its time counted from Series.start.
 type sample struct {
-	at    time.Time
+	at    time.Duration
 	value int64
-}
-
-// trendSecond is the range of the number during one second, counted from Series.start, and its value from then on.
-type trendSecond struct {
-	second, low, high, last int64
-	// changed is when it took that value.
-	changed time.Duration
 }
 
 // Observe adds a sample. One that is no newer than the last is ignored.
 func (s *Series) Observe(at time.Time, value int64) {
-	if !at.After(s.latest) {
+	s.start = cmp.Or(s.start, at)
+	next, isFirst := sample{at.Sub(s.start), value}, len(s.recent) == 0
+	if at.IsZero() || !isFirst && next.at <= s.latest().at {
 		return
 	}
-	if s.start.IsZero() {
-		s.start, s.seconds = at, []trendSecond{{0, value, value, value, 0}}
+	if isFirst || value >= s.peak.value || next.at-s.peak.at > peakMemory {
+		s.peak = next
 	}
-	s.latest = at
-	s.observeRecent(sample{at, value})
-	now := s.now()
-	switch one := &s.seconds[len(s.seconds)-1]; {
-	case one.last == value:
-	case one.second == now:
-		one.low, one.high, one.last, one.changed = min(one.low, value), max(one.high, value), value, at.Sub(s.start)
-	default:
-		s.seconds = append(s.seconds, trendSecond{now, min(one.last, value), max(one.last, value), value, at.Sub(s.start)})
-	}
-	for len(s.seconds) > 1 && s.seconds[1].second < now-trendMemory {
-		s.seconds = s.seconds[1:]
-	}
+	s.observeRecent(next)
+	s.observeKept(next)
 }
+
+func (s *Series) latest() sample { return s.recent[len(s.recent)-1] }
 
 // observeRecent keeps the two ends of a stretch in which the number stood still, and nothing in between.
 func (s *Series) observeRecent(next sample) {
@@ -68,13 +56,46 @@ func (s *Series) observeRecent(next sample) {
 		s.recent = s.recent[:n-1]
 	}
 	s.recent = append(s.recent, next)
-	windowStart := next.at.Add(-rateWindow)
-	for len(s.recent) > 2 && !s.recent[1].at.After(windowStart) {
+	windowStart := next.at - rateWindow
+	for len(s.recent) > 2 && s.recent[1].at <= windowStart {
 		s.recent = s.recent[1:]
 	}
-	if first := &s.recent[0]; len(s.recent) > 1 && first.value == s.recent[1].value && first.at.Before(windowStart) {
-		first.at = windowStart
+	if first := &s.recent[0]; len(s.recent) > 1 && first.value == s.recent[1].value {
+		first.at = max(first.at, windowStart)
 	}
+}
+
+func (s *Series) observeKept(next sample) {
+	// A fall takes back the rises above it.
+	for len(s.kept) > 0 && s.kept[len(s.kept)-1].value >= next.value {
+		next.at, s.kept = s.kept[len(s.kept)-1].at, s.kept[:len(s.kept)-1]
+	}
+	if n := len(s.kept); n > 1 && s.kept[n-1].at.Truncate(time.Second) == next.at.Truncate(time.Second) {
+		s.kept = s.kept[:n-1]
+	}
+	if len(s.kept) == cap(s.kept) || len(s.kept) > 1 && s.latest().at-s.kept[1].at > longMemory {
+		s.thinOut()
+	}
+	s.kept = append(s.kept, next)
+}
+
+// thinOut drops the old samples of kept that follow closely on another, and those that are too old.
+func (s *Series) thinOut() {
+	now, all := s.latest().at, s.keptWithin(longMemory)
+	s.kept = s.kept[:0]
+	for _, one := range all {
+		if n, age := len(s.kept), now-one.at; n < 2 || age <= fineMemory || one.at-s.kept[n-2].at > age/coarseness {
+			s.kept = append(s.kept, one)
+		} else {
+			s.kept[n-1] = one
+		}
+	}
+}
+
+// keptWithin returns what had been kept when a window began, and each rise since.
+func (s *Series) keptWithin(window time.Duration) []sample {
+	first, _ := slices.BinarySearchFunc(s.kept, s.latest().at-window, func(one sample, from time.Duration) int { return cmp.Compare(one.at, from) })
+	return s.kept[max(first-1, 0):]
 }
 
 // Rate returns how fast the number has changed over the last few seconds, and whether the samples span enough time to tell.
@@ -82,51 +103,18 @@ func (s *Series) Rate() (perSecond float64, known bool) {
 	if len(s.recent) < 2 {
 		return 0, false
 	}
-	first, last := s.recent[0], s.recent[len(s.recent)-1]
-	span := last.at.Sub(first.at)
+	first, last := s.recent[0], s.latest()
+	span := last.at - first.at
 	if span < rateMinSpan {
 		return 0, false
 	}
 	return float64(last.value-first.value) / span.Seconds(), true
 }
 
-func (s *Series) now() int64 { return int64(s.latest.Sub(s.start) / time.Second) }
-
-// Sustained returns how fast the number keeps growing, be it steadily, in steps or in bursts. Unlike Rate, it takes neither a
-// single jump for growth, nor a number that rises and falls back again and again. It is never negative.
-//
-// It is known once the samples span eleven seconds. For a writer that pauses, the rate is within about a factor of two of its average,
-// or up to its full speed during a long burst.
-func (s *Series) Sustained() (rate float64, known bool) {
-	now := s.now()
-	for _, span := range trendSpans {
-		if now > 2*span {
-			rate, known = max(rate, float64(s.rise(now, span))/float64(span)), true
-		}
+// Rise returns how far the number is above the lowest that it has been within a window.
+func (s *Series) Rise(window time.Duration) int64 {
+	if len(s.recent) == 0 {
+		return 0
 	}
-	return rate, known
-}
-
-// rise returns by how much the number has passed its earlier peak in each of the last two spans, as far as it has
-// not fallen back since.
-func (s *Series) rise(now, span int64) int64 {
-	middle := now - 1 - span // The present second is not over, so it comes on top of the last span.
-	_, firstPeak := s.between(now-trendMemory, middle-span)
-	low, secondPeak := s.between(middle-span, middle)
-	_, thirdPeak := s.between(middle, now)
-	return min(secondPeak-firstPeak, thirdPeak-secondPeak, s.seconds[len(s.seconds)-1].last-low)
-}
-
-// between returns the range of the number from the end of one second to the end of another.
-func (s *Series) between(from, to int64) (low, high int64) {
-	low, high = math.MaxInt64, math.MinInt64
-	for _, one := range s.seconds {
-		switch {
-		case one.second <= from:
-			low, high = one.last, one.last
-		case one.second <= to:
-			low, high = min(low, one.low), max(high, one.high)
-		}
-	}
-	return low, high
+	return s.latest().value - s.keptWithin(window)[0].value
 }

@@ -25,70 +25,72 @@ func sawtooth(size, period, share float64) writer {
 	return func(s float64) float64 { return size * min(math.Mod(s, period)/period/share, 1) }
 }
 
-// ratesOf samples w ten times a second, and returns the range of the trend's rate between two times.
-func ratesOf(w writer, from, to int) (least, most float64) {
-	var trend Series
-	start, least := time.Unix(1e9, 0), math.Inf(1)
-	for tick := range to * 10 {
-		trend.Observe(start.Add(time.Duration(tick)*time.Second/10), int64(w(float64(tick)/10)))
-		if tick >= from*10 && tick%13 == 0 {
-			rate, _ := trend.Sustained()
-			least, most = min(least, rate), max(most, rate)
-		}
+// follow samples w twice a second for so many seconds.
+func follow(w writer, seconds float64) *Series {
+	var s Series
+	for at := 0.0; at <= seconds; at += 0.5 {
+		s.Observe(time.Unix(1e9, 0).Add(time.Duration(at*float64(time.Second))), int64(w(at)))
 	}
-	return least, most
+	return &s
 }
 
-func TestTrendOfWriters(t *testing.T) {
+func TestAForecastNeedsEvidence(t *testing.T) {
+	const none = -1
+	after := func(start float64, w writer) writer { return func(s float64) float64 { return w(max(s-start, 0)) } }
+	until := func(end float64, w writer) writer { return func(s float64) float64 { return w(min(s, end)) } }
 	for name, c := range map[string]struct {
-		writer      writer
-		from, to    int
-		least, most float64
+		writer
+		now, room, want float64
 	}{
-		"steady, after eleven seconds":      {steady(1000), 11, 400, 990, 1010},
-		"steady, after a long rest":         {func(s float64) float64 { return 1000 * max(s-500, 0) }, 512, 600, 990, 1010},
-		"a step every 10 s":                 {bursts(10_000, 10, 0.001), 41, 400, 990, 2000},
-		"a step every minute":               {bursts(60_000, 60, 0.001), 121, 400, 990, 1010},
-		"one step":                          {func(s float64) float64 { return 1e9 * min(math.Floor(s/100), 1) }, 0, 400, 0, 0},
-		"shrinking":                         {steady(-1000), 0, 400, 0, 0},
-		"a sawtooth, after its first tooth": {sawtooth(30<<20, 20, 0.5), 20, 400, 0, 0},
-		"a leak beneath a sawtooth":         {func(s float64) float64 { return sawtooth(1e6, 20, 0.5)(s) + 1000*s }, 61, 400, 990, 1210},
-		"a minute after a writer stops":     {func(s float64) float64 { return 1000 * min(s, 200) }, 262, 400, 0, 0},
-		"as soon as its files are removed":  {func(s float64) float64 { return 1000 * s * (1 - math.Floor(s/200)) }, 200, 399, 0, 0},
-		"once an earlier peak is forgotten": {func(s float64) float64 { return 1000*s - 1e9*min(math.Floor(s/10), 1) }, 192, 400, 990, 1010},
+		"a load that is 40% of the way":     {steady(24e6), 17, 600e6, none},
+		"one that is 70% of the way":        {steady(24e6), 30, 300e6, 12.5},
+		"a writer seconds from the end":     {after(100, steady(1e9)), 102, 4e9, 4},
+		"a leak of twenty minutes":          {steady(1e3), 1200, 1e9, none},
+		"a leak of forty":                   {steady(1e3), 2400, 1e9, 1e6},
+		"a leak after hours at rest":        {after(30000, steady(1e3)), 33000, 1e9, 1e6},
+		"a leak beneath a sawtooth":         {func(s float64) float64 { return sawtooth(1e5, 20, 0.5)(s) + 1e3*s }, 3610, 1e9, 1e6},
+		"a job every half hour":             {bursts(1800e3, 1800, 0.001), 18900, 1e9, 1.1e6},
+		"a sawtooth":                        {sawtooth(1e8, 100, 1), 7290, 1e8, none},
+		"one step":                          {after(100, until(0.5, steady(1e9))), 101, 1e6, none},
+		"two bursts an hour apart":          {bursts(1e9, 3600, 0.005), 3615, 1e10, none},
+		"a writer that stopped 20 s ago":    {until(200, steady(1e6)), 220, 1e6, none},
+		"a leak whose files were removed":   {sawtooth(3e9, 3000, 1), 3001, 1e12, none},
+		"a refill, as far as the last fill": {sawtooth(900e6, 60, 1), 90, 450e6, 30},
+		"a refill that would go on past it": {sawtooth(900e6, 60, 1), 90, 900e6, none},
 	} {
-		if least, most := ratesOf(c.writer, c.from, c.to); least < c.least || most > c.most {
-			t.Errorf("%s: the rate is %v to %v, want %v to %v", name, least, most, c.least, c.most)
+		got := float64(none)
+		if seconds := follow(c.writer, c.now).Forecast(int64(c.room)).Seconds; seconds != nil {
+			got = *seconds
+		}
+		if math.Abs(got-c.want) > math.Abs(c.want)/8 {
+			t.Errorf("%s: the forecast is %v s, want %v", name, got, c.want)
 		}
 	}
 }
 
-func TestTrendSeesAnyBurstsAndNoSawtooth(t *testing.T) {
+func TestAnyBurstsAreForecastAndNoSawtooth(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		size, share := rapid.Float64Range(1e6, 1e12).Draw(t, "size"), rapid.Float64Range(0.001, 0.8).Draw(t, "share")
-		period := rapid.Float64Range(1, 60).Draw(t, "period")
-		if least, most := ratesOf(bursts(size, period, share), 121, 300); least < 0.48*size/period || most > max(2.2, 1.01/share)*size/period {
-			t.Errorf("bursts of %v a second have a rate of %v to %v", size/period, least, most)
+		size, share := rapid.Float64Range(1e6, 1e11).Draw(t, "size"), rapid.Float64Range(0.001, 0.8).Draw(t, "share")
+		period, now := rapid.Float64Range(1, 300).Draw(t, "period"), rapid.Float64Range(3000, 5000).Draw(t, "now")
+		const periodsLeft = 100
+		if f := follow(bursts(size, period, share), now).Forecast(int64(periodsLeft * size)); f.Seconds == nil ||
+			*f.Seconds < periodsLeft*period/2.2 && share > 0.1 || *f.Seconds > periodsLeft*period*1.5 {
+			t.Errorf("bursts of %v a second have the forecast %+v", size/period, f)
 		}
-		// The first tooth is growth, as far as anyone can tell, until it is older than the longest span.
-		if _, most := ratesOf(sawtooth(size, 2*period, share), int(2*period)+62, 400); most > 0 {
-			t.Errorf("a sawtooth has a rate of %v", most)
+		if f := follow(sawtooth(size, period+20, max(share, 0.5)), now).Forecast(int64(2 * size)); f.Seconds != nil {
+			t.Errorf("a sawtooth is forecast to end in %v s", *f.Seconds)
 		}
 	})
 }
 
-func TestTrendIsUnknownAtFirstAndSmallAtRest(t *testing.T) {
-	var trend Series
-	start := time.Now()
-	for second := range 1000 {
-		trend.Observe(start.Add(time.Duration(second)*time.Second), int64(min(second, 500)))
-		trend.Observe(start, 1e9)
-		trend.Observe(time.Time{}, 1e9)
-		if rate, known := trend.Sustained(); known != (second >= 11) || rate > 1 || len(trend.seconds) > trendMemory+2 {
-			t.Fatalf("after %d s the rate is %v, %t, from %d records", second, rate, known, len(trend.seconds))
-		}
+func TestASeriesStaysSmall(t *testing.T) {
+	if s := follow(steady(1000), 100_000); cap(s.kept) > 1000 {
+		t.Errorf("a day's growth takes %d samples", cap(s.kept))
 	}
-	if len(trend.seconds) != 1 {
-		t.Errorf("at rest there are %d records", len(trend.seconds))
+	s := follow(steady(0), 1000)
+	s.Observe(time.Unix(1e9, 0), 1e9)
+	s.Observe(time.Time{}, 1e9)
+	if len(s.kept) != 1 || len(s.recent) != 2 || s.Rise(time.Hour) != 0 {
+		t.Errorf("at rest it has %+v", s)
 	}
 }

@@ -76,14 +76,14 @@ type Filesystem struct {
 	// LineBytes and LineInodes are the eviction line: the least that must stay free.
 	LineBytes  *int64 `json:"lineBytes,omitempty"`
 	LineInodes *int64 `json:"lineInodes,omitempty"`
-	// SecondsToLine is when the nearer line is reached at the present rates; 0 once past it.
+	// SecondsToLine is ForecastSeconds, for a filesystem that has a line.
 	SecondsToLine *float64 `json:"secondsToLine,omitempty"`
-	// SustainedBytesPerSecond and SustainedInodesPerSecond are how fast it keeps filling, over up to two minutes. They are 0
-	// for a single jump, and for what is written and removed again and again.
+	// SustainedBytesPerSecond and SustainedInodesPerSecond are how fast it keeps filling. They are 0 until that has lasted for a
+	// minute, or has led to a forecast.
 	SustainedBytesPerSecond  *float64 `json:"sustainedBytesPerSecond,omitempty"`
 	SustainedInodesPerSecond *float64 `json:"sustainedInodesPerSecond,omitempty"`
-	// ForecastSeconds is when the nearer line is reached at the sustained rates; 0 once past it. Where there is no line,
-	// it is when nothing is left.
+	// ForecastSeconds is when the nearer line is reached; 0 once past it. Where there is no line, it is when nothing is left.
+	// It is absent unless there is evidence that the growth will go on for that long.
 	ForecastSeconds *float64 `json:"forecastSeconds,omitempty"`
 }
 

@@ -60,9 +60,9 @@ type Pod struct {
 	LimitUsedBytes  *int64   `json:"limitUsedBytes,omitempty"`
 	BytesPerSecond  *float64 `json:"bytesPerSecond,omitempty"`
 	InodesPerSecond *float64 `json:"inodesPerSecond,omitempty"`
-	// SecondsToLimit is when the pod, or one of its parts, reaches its own limit at the present rate.
+	// SecondsToLimit is the forecast of when the pod, or one of its parts, reaches its own limit.
 	SecondsToLimit *float64 `json:"secondsToLimit,omitempty"`
-	// SecondsToLine is when this pod's growth alone takes a filesystem to its eviction line.
+	// SecondsToLine is the forecast of when this pod's growth alone takes a filesystem to its eviction line.
 	SecondsToLine *float64 `json:"secondsToLine,omitempty"`
 	Parts         []Part   `json:"parts"`
 	// MemoryVolumes are its emptyDirs that are backed by memory. They are on no disk, and in none of the sums.
@@ -202,6 +202,6 @@ type NearLimit struct {
 	Of         string `json:"of"`
 	UsedBytes  int64  `json:"usedBytes"`
 	LimitBytes int64  `json:"limitBytes"`
-	// ForecastSeconds is the time until the limit at the sustained rate. It is absent if there is no growth.
+	// ForecastSeconds is the time until the limit. It is absent unless there is evidence that the growth will go on for that long.
 	ForecastSeconds *float64 `json:"forecastSeconds,omitempty"`
 }

@@ -238,9 +238,8 @@ func fit(cell string, width int, right bool) string {
 // unknownCell stands for a value that is not known, which must never look like zero.
 const unknownCell = "-"
 
-// longestForecast is the furthest ahead that a forecast is shown. It rests on a rate over a few seconds,
-// which says little about tomorrow.
-const longestForecast = 24 * time.Hour
+// longestForecast is the furthest ahead that a forecast is shown. It is the furthest that any warning looks.
+const longestForecast = 4 * 24 * time.Hour
 
 // orUnknown formats a number that the report may lack.
 func orUnknown[T int64 | float64](value *T, format func(T) string) string {

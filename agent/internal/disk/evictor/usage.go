@@ -141,13 +141,13 @@ func (m *meter) usageOf(uid string, clock clock) (usage []eviction.Usage) {
 		own, lasting := &p.own, &p.lasting
 		u := eviction.Usage{
 			Device: p.device, Time: clock.steady(own.sum.Time), Bytes: own.sum.Bytes, Inodes: own.sum.Inodes, UnseenBytes: p.unseenBytes, Writing: p.writing,
-			AddedBytes: own.bytes.Rise(), AddedInodes: own.inodes.Rise(),
+			AddedBytes: own.bytes.Rise(eviction.AddedWithin), AddedInodes: own.inodes.Rise(eviction.AddedWithin),
 			BytesPerSecond: own.bytes.Growth().PerSecond, InodesPerSecond: own.inodes.Growth().PerSecond,
 		}
 		// A series that gets no more samples would keep its last growth for ever.
 		if isCurrent := !lasting.sum.Time.IsZero() && cmp.Or(own.sum.Time, lasting.sum.Time).Sub(lasting.sum.Time) < patience; isCurrent {
 			u.Lasting = eviction.Lasting{
-				Bytes: lasting.bytes.Rise(), Inodes: lasting.inodes.Rise(),
+				Bytes: lasting.bytes.Rise(eviction.AddedWithin), Inodes: lasting.inodes.Rise(eviction.AddedWithin),
 				BytesPerSecond: lasting.bytes.Growth().PerSecond, InodesPerSecond: lasting.inodes.Growth().PerSecond,
 			}
 		}

@@ -6,6 +6,8 @@ import (
 	"cmp"
 	"slices"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kubelet"
 	"github.com/plimsoll-io/plimsoll/internal/text"
@@ -31,16 +33,34 @@ type identity struct {
 // history follows how fast the bytes and the inodes of one filesystem are used up.
 type history struct{ bytes, inodes stats.Series }
 
-// observe takes a sample of what is free, and returns the present and the sustained rate where they are known.
-func observe(series *stats.Series, fs api.Filesystem, free int64) (present, sustained *float64) {
-	series.Observe(fs.Time, -free)
-	ifKnown := func(perSecond float64, known bool) *float64 {
-		if !known || !fs.HasFreshSample() {
-			return nil
-		}
-		return &perSecond
+// outlook is where the bytes or the inodes of a filesystem are going. What is not known is nil.
+type outlook struct{ perSecond, sustained, secondsToLine *float64 }
+
+// observe takes a sample of what is free. A filesystem with no line is forecast to its very end.
+func observe(series *stats.Series, fs api.Filesystem, free, line *int64) (o outlook) {
+	if free == nil {
+		return o
 	}
-	return ifKnown(series.Rate()), ifKnown(series.Sustained())
+	series.Observe(fs.Time, -*free)
+	room := *free - ptr.Deref(line, 0)
+	if rate, known := series.Rate(); known && fs.HasFreshSample() {
+		forecast := series.Forecast(room)
+		o = outlook{&rate, &forecast.PerSecond, forecast.Seconds}
+	}
+	if room < 0 || *free == 0 {
+		o.secondsToLine = new(0.0)
+	}
+	return o
+}
+
+// addOutlook fills in a filesystem's rates and its forecast.
+func (h *history) addOutlook(fs *api.Filesystem) {
+	bytes, inodes := observe(&h.bytes, *fs, fs.AvailableBytes, fs.LineBytes), observe(&h.inodes, *fs, fs.InodesFree, fs.LineInodes)
+	fs.BytesPerSecond, fs.SustainedBytesPerSecond = bytes.perSecond, bytes.sustained
+	fs.InodesPerSecond, fs.SustainedInodesPerSecond = inodes.perSecond, inodes.sustained
+	if fs.ForecastSeconds = stats.Sooner(bytes.secondsToLine, inodes.secondsToLine); fs.LineBytes != nil || fs.LineInodes != nil {
+		fs.SecondsToLine = fs.ForecastSeconds
+	}
 }
 
 // Describe returns the report's entry for each sample. It does no I/O.
@@ -50,23 +70,18 @@ func (d *Describer) Describe(samples []stats.Filesystem, layout kubelet.Layout, 
 	for _, sample := range samples {
 		id := identity{sample.Mount.Device, sample.Mount.Root, sample.Mount.Source}
 		histories[id] = cmp.Or(d.histories[id], &history{})
-		fs := describe(sample, histories[id])
+		fs := describe(sample)
 		fs.Roles = roles(sample.Folders, layout)
 		fs.HoldsRuntimeState = slices.Contains(sample.Folders, layout.RuntimeState)
 		fs.LineBytes, fs.LineInodes = lines(fs)
-		fs.SecondsToLine = sooner(
-			secondsToLine(fs.AvailableBytes, fs.LineBytes, fs.BytesPerSecond),
-			secondsToLine(fs.InodesFree, fs.LineInodes, fs.InodesPerSecond))
-		fs.ForecastSeconds = sooner(
-			secondsToLine(fs.AvailableBytes, cmp.Or(fs.LineBytes, new(int64)), fs.SustainedBytesPerSecond),
-			secondsToLine(fs.InodesFree, cmp.Or(fs.LineInodes, new(int64)), fs.SustainedInodesPerSecond))
+		histories[id].addOutlook(&fs)
 		list = append(list, fs)
 	}
 	d.histories, d.Pending = histories, slices.ContainsFunc(samples, func(fs stats.Filesystem) bool { return fs.Pending })
 	return list
 }
 
-func describe(sample stats.Filesystem, h *history) api.Filesystem {
+func describe(sample stats.Filesystem) api.Filesystem {
 	fs := api.Filesystem{
 		Mountpoint: sample.Mount.Point, Device: sample.Mount.Source, DeviceNumber: sample.Mount.Device.String(),
 		FSType: sample.Mount.FSType, Remote: sample.Mount.Kind() != stats.Local,
@@ -79,11 +94,9 @@ func describe(sample stats.Filesystem, h *history) api.Filesystem {
 	space := sample.Space
 	if space.CapacityBytes > 0 {
 		fs.CapacityBytes, fs.AvailableBytes, fs.UsedBytes = &space.CapacityBytes, &space.AvailableBytes, &space.UsedBytes
-		fs.BytesPerSecond, fs.SustainedBytesPerSecond = observe(&h.bytes, fs, space.AvailableBytes)
 	}
 	if space.Inodes > 0 {
 		fs.Inodes, fs.InodesFree = &space.Inodes, &space.InodesFree
-		fs.InodesPerSecond, fs.SustainedInodesPerSecond = observe(&h.inodes, fs, space.InodesFree)
 	}
 	return fs
 }
@@ -105,24 +118,4 @@ func roles(folders []string, l kubelet.Layout) []api.Role {
 		list = append(list, api.RoleLogs)
 	}
 	return list
-}
-
-// secondsToLine returns when free falls to line at rate, or nil if that is not known or never happens.
-func secondsToLine(free, line *int64, rate *float64) *float64 {
-	switch {
-	case free == nil || line == nil:
-		return nil
-	case *free < *line || *free == 0:
-		return new(0.0)
-	case rate == nil || *rate <= 0:
-		return nil
-	}
-	return new(float64(*free-*line) / *rate)
-}
-
-func sooner(a, b *float64) *float64 {
-	if a == nil || b != nil && *b < *a {
-		return b
-	}
-	return a
 }

@@ -2,6 +2,7 @@ package filesystems
 
 import (
 	"fmt"
+	"math"
 	"testing"
 	"time"
 
@@ -51,8 +52,8 @@ func TestRateAndTimeToTheLine(t *testing.T) {
 	if fs := at(0, 500); fs.BytesPerSecond != nil || fs.SecondsToLine != nil || fs.Inodes != nil {
 		t.Errorf("one sample with no inode count gave %+v", fs)
 	}
-	if fs := at(2, 400); *fs.BytesPerSecond != 50 || *fs.SecondsToLine != 6 {
-		t.Errorf("filling at %v, the line in %v", *fs.BytesPerSecond, *fs.SecondsToLine)
+	if fs := at(2, 400); *fs.BytesPerSecond != 50 || fs.SecondsToLine != nil {
+		t.Errorf("one write gave the rate %v, and the line in %v", *fs.BytesPerSecond, fs.SecondsToLine)
 	}
 	if fs := at(10, 900); fs.SecondsToLine != nil {
 		t.Errorf("emptying, the line in %v", *fs.SecondsToLine)
@@ -68,11 +69,11 @@ func TestForecastIsToTheLineOrElseToZero(t *testing.T) {
 		var fs api.Filesystem
 		start := time.Now()
 		// The disk fills in steps, and the last 3 s have none.
-		for second := range int64(48) {
-			space := stats.Space{Time: start.Add(time.Duration(second) * time.Second), CapacityBytes: 2000, AvailableBytes: 1200 - second/10*100}
+		for second := range int64(245) {
+			space := stats.Space{Time: start.Add(time.Duration(second) * time.Second), CapacityBytes: 4000, AvailableBytes: 3200 - second/10*100}
 			fs = d.Describe([]stats.Filesystem{{State: stats.Fresh, Space: space}}, layout, func(api.Filesystem) (_, _ *int64) { return line, nil })[0]
 		}
-		if *fs.BytesPerSecond != 0 || fs.SecondsToLine != nil || *fs.SustainedBytesPerSecond != 10 || *fs.ForecastSeconds != want {
+		if *fs.BytesPerSecond != 0 || (fs.SecondsToLine == fs.ForecastSeconds) != (line != nil) || math.Abs(*fs.SustainedBytesPerSecond-10) > 2 || math.Abs(*fs.ForecastSeconds/want-1) > 0.25 {
 			t.Errorf("the rates are %v and %v, and the forecast %v; want 0, 10 and %v", *fs.BytesPerSecond, *fs.SustainedBytesPerSecond, *fs.ForecastSeconds, want)
 		}
 	}

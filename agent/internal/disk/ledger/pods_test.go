@@ -230,10 +230,10 @@ func TestLimitsAndRatesReachTheReport(t *testing.T) {
 	})
 	n.containerdContainer("first", mainContainer)
 	scratch, files := n.emptyDir(dbUID, "scratch"), 0
-	pod := n.await("a time to the limit", func(r api.Report) bool {
+	pod := n.await("a rate", func(r api.Report) bool {
 		files++
 		n.write(fmt.Sprint(scratch, "/", files), "x")
-		return len(r.Pods) == 1 && len(r.Pods[0].Parts) == 2 && r.Pods[0].SecondsToLimit != nil && r.Pods[0].InodesPerSecond != nil
+		return len(r.Pods) == 1 && len(r.Pods[0].Parts) == 2 && r.Pods[0].InodesPerSecond != nil && *r.Pods[0].InodesPerSecond > 0
 	}).Pods[0]
 	if got := [3]int64{*pod.LimitBytes, *pod.Parts[0].LimitBytes, *pod.Parts[1].LimitBytes}; got != [3]int64{3 << 30, 400 << 20, 1 << 30} {
 		t.Errorf("the limits of the pod, the emptyDir and the container are %v", got)
@@ -241,7 +241,7 @@ func TestLimitsAndRatesReachTheReport(t *testing.T) {
 	if *pod.BytesPerSecond <= 0 || *pod.InodesPerSecond <= 0 {
 		t.Errorf("the pod grows by %v bytes and %v inodes a second", *pod.BytesPerSecond, *pod.InodesPerSecond)
 	}
-	n.await("the growth to stop", func(r api.Report) bool { return r.Pods[0].SecondsToLimit == nil && *r.Pods[0].BytesPerSecond == 0 })
+	n.await("the growth to stop", func(r api.Report) bool { return *r.Pods[0].BytesPerSecond == 0 })
 }
 
 func TestAPodWithTooManyEmptyDirsHasThemSummed(t *testing.T) {

@@ -20,6 +20,8 @@ import (
 const (
 	// A limit is near when this share of it is used, whatever the growth.
 	nearShare = 0.85
+	// It is also near when it is forecast to be reached within nearHorizon.
+	nearHorizon = 30 * time.Minute
 	// imminent is the forecast at which a warning is given a second time.
 	imminent = 30 * time.Second
 	// clearAfter is how long a limit counts as near after it last was, so that a writer's pause does not end the warning.
@@ -27,12 +29,6 @@ const (
 	// repeatAfter is the least time between two like Events on one pod. The API server keeps an Event that long.
 	repeatAfter = time.Hour
 )
-
-// horizons says when growth makes a limit near. The less of it is used, the more likely it is that the writer stops in time.
-var horizons = []struct {
-	share  float64
-	within time.Duration
-}{{0.2, 3 * time.Minute}, {0.5, 30 * time.Minute}}
 
 // Watch follows every storage limit of the node's pods. Update must be called from one goroutine.
 type Watch struct {
@@ -45,6 +41,8 @@ type Watch struct {
 // watched is one pod with limits.
 type watched struct {
 	trends map[string]*stats.Series // by limit.of
+	// soonest is the first of the limits' forecasts.
+	soonest *float64
 	// nearAt is when each limit was last near.
 	nearAt map[string]time.Time
 	// warned and urged are when the first and the second Event were posted.
@@ -54,11 +52,20 @@ type watched struct {
 // New returns a Watch that posts its Events with emit.
 func New(emit func(kube.Event)) *Watch { return &Watch{emit: emit} }
 
-// Update returns the limits that are near. It looks once a second, and does no I/O.
+// Update gives the pods their forecasts, and returns the limits that are near. It looks once a second, and does no I/O.
 func (w *Watch) Update(node source.Facts, pods []api.Pod) []api.NearLimit {
-	if node.Now.Sub(w.checked) < time.Second {
-		return w.near
+	if node.Now.Sub(w.checked) >= time.Second {
+		w.look(node, pods)
 	}
+	for i, pod := range pods {
+		if p := w.pods[pod.UID]; p != nil {
+			pods[i].SecondsToLimit = p.soonest
+		}
+	}
+	return w.near
+}
+
+func (w *Watch) look(node source.Facts, pods []api.Pod) {
 	before := w.pods
 	w.checked, w.pods, w.near = node.Now, map[string]*watched{}, nil
 	for _, pod := range pods {
@@ -79,19 +86,18 @@ func (w *Watch) Update(node source.Facts, pods []api.Pod) []api.NearLimit {
 			w.warn(p, object, first, node.Now)
 		}
 	}
-	return w.near
 }
 
 // nearest returns, of the limits that are near, the one that will be reached first.
 func (p *watched) nearest(limits []limit, now time.Time) (limit, bool) {
 	var near []limit
+	p.soonest = nil
 	for _, l := range limits {
 		trend := cmp.Or(p.trends[l.of], &stats.Series{})
 		p.trends[l.of] = trend
 		trend.Observe(l.sampled, l.used)
-		if rate, _ := trend.Sustained(); rate > 0 {
-			l.forecast = new(float64(max(l.size-l.used, 0)) / rate)
-		}
+		l.forecast = trend.Forecast(l.size - l.used).Seconds
+		p.soonest = stats.Sooner(p.soonest, l.forecast)
 		if l.isNear() {
 			p.nearAt[l.of] = now
 		}
@@ -109,15 +115,7 @@ func (p *watched) nearest(limits []limit, now time.Time) (limit, bool) {
 
 func (l limit) share() float64   { return float64(l.used) / float64(l.size) }
 func (l limit) seconds() float64 { return ptr.Deref(l.forecast, math.Inf(1)) }
-
-func (l limit) isNear() bool {
-	for _, h := range horizons {
-		if l.share() >= h.share && l.seconds() < h.within.Seconds() {
-			return true
-		}
-	}
-	return l.share() >= nearShare
-}
+func (l limit) isNear() bool     { return l.share() >= nearShare || l.seconds() < nearHorizon.Seconds() }
 
 // warn posts an Event when a limit has come near, and one more when it is about to be reached.
 func (w *Watch) warn(p *watched, pod *corev1.Pod, l limit, now time.Time) {

@@ -11,6 +11,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kube"
+	"github.com/plimsoll-io/plimsoll/internal/harness/traces"
 )
 
 const mebibyte, podLimit = 1 << 20, 1200 << 20
@@ -35,7 +36,7 @@ func TestSteadyGrowthIsAnnouncedEarlyAndOnceMore(t *testing.T) {
 	events := warningsFor(120, func(second int) int64 { return int64(max(second, 0)) * 10 * mebibyte })
 	var early, late int
 	for second, message := range events {
-		if second < 45 {
+		if second < 85 {
 			early++
 		} else if second > 85 {
 			late++
@@ -50,12 +51,14 @@ func TestSteadyGrowthIsAnnouncedEarlyAndOnceMore(t *testing.T) {
 }
 
 func TestWhatIsWorthAWarning(t *testing.T) {
+	logger := traces.Named(t, "logger")
 	for name, c := range map[string]struct {
 		used func(second int) int64
 		want int
 	}{
 		"a quick start that stays small": {func(s int) int64 { return int64(min(max(s, 0), 2)) * 100 * mebibyte }, 0},
 		"a pod that rests at two thirds": {func(int) int64 { return 800 * mebibyte }, 0},
+		"a rotated log, at 150Mi":        {func(s int) int64 { bytes, _ := logger.At(max(s, 0)); return bytes * podLimit / (150 * mebibyte) }, 0},
 		"a pod that rests near it":       {func(int) int64 { return 1100 * mebibyte }, 1},
 		"one that wavers near it":        {func(s int) int64 { return int64(1015+s/60%2*10) * mebibyte }, 1},
 	} {
@@ -68,5 +71,20 @@ func TestWhatIsWorthAWarning(t *testing.T) {
 func TestAPodAtRestIsToldOfItsLargestPart(t *testing.T) {
 	if events := warningsFor(1, func(int) int64 { return 1100 * mebibyte }); !strings.HasSuffix(events[0], "Most of it is in emptyDir scratch.") {
 		t.Errorf("the Events are %v", events)
+	}
+}
+
+func TestAPodGetsTheForecastOfItsNearestLimit(t *testing.T) {
+	watch := New(func(kube.Event) {})
+	node := source.Facts{Cluster: &kube.View{Pods: map[types.UID]*corev1.Pod{"1": {}}}}
+	var pods []api.Pod
+	for second := range int64(91) {
+		node.Now = time.Unix(1e9+second, 0)
+		part := api.Part{Kind: api.PartEmptyDir, Name: "a", Time: node.Now, LimitBytes: new(int64(1000)), LimitUsedBytes: new(10 * second)}
+		pods = []api.Pod{{UID: "1", Time: node.Now, LimitBytes: new(int64(1100)), LimitUsedBytes: part.LimitUsedBytes, Parts: []api.Part{part}}}
+		watch.Update(node, pods)
+	}
+	if got := pods[0].SecondsToLimit; got == nil || *got != 10 {
+		t.Errorf("the forecast is %v, want 10 s", got)
 	}
 }

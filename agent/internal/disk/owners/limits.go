@@ -6,10 +6,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/component-helpers/resource"
-	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/agent/internal/disk/podfolders"
+	"github.com/plimsoll-io/plimsoll/stats"
 )
 
 type partName struct {
@@ -54,18 +54,6 @@ func specOf(pod *corev1.Pod) spec {
 	return s
 }
 
-// soonest is the least of some times, in seconds. It is nil until one is known.
-type soonest struct{ seconds *float64 }
-
-func (s *soonest) consider(room int64, perSecond float64) {
-	if perSecond <= 0 {
-		return
-	}
-	if seconds := float64(max(room, 0)) / perSecond; s.seconds == nil || seconds < *s.seconds {
-		s.seconds = new(seconds)
-	}
-}
-
 // layersOnNodeDisk reports whether images and the kubelet's folder are on one filesystem. It is true while that is not known.
 func layersOnNodeDisk(filesystems []api.Filesystem) bool {
 	return !slices.ContainsFunc(filesystems, func(fs api.Filesystem) bool { return fs.HasRole(api.RoleImage) && !fs.HasRole(api.RoleNode) })
@@ -84,29 +72,25 @@ func seenByKubelet(part api.Part) bool {
 	return false
 }
 
-// holdAgainstLimits fills in what the kubelet counts against each of a pod's limits, and when the first will be reached.
+// holdAgainstLimits fills in what the kubelet counts against each of a pod's limits.
 // Against a container's limit it counts the logs, and the layer only where images have no disk of their own.
 func holdAgainstLimits(p *api.Pod, layersCount bool) {
-	var first soonest
-	hold := func(limit *int64, counts func(api.Part) bool) *int64 {
+	hold := func(counts func(api.Part) bool) *int64 {
 		var used partSum
 		for _, part := range p.Parts {
 			if counts(part) {
 				used.add(part)
 			}
 		}
-		if limit != nil {
-			first.consider(*limit-used.Bytes, used.bytesPerSecond)
-		}
 		if used.unknown {
 			return nil
 		}
 		return &used.Bytes
 	}
-	p.LimitUsedBytes = hold(p.LimitBytes, seenByKubelet)
+	p.LimitUsedBytes = hold(seenByKubelet)
 	for i, limited := range p.Parts {
 		if limited.LimitBytes != nil {
-			p.Parts[i].LimitUsedBytes = hold(limited.LimitBytes, func(part api.Part) bool {
+			p.Parts[i].LimitUsedBytes = hold(func(part api.Part) bool {
 				if limited.Kind == api.PartLayer {
 					return part.Name == limited.Name && (part.Kind == api.PartLogs || part.Kind == api.PartLayer && layersCount)
 				}
@@ -114,35 +98,31 @@ func holdAgainstLimits(p *api.Pod, layersCount bool) {
 			})
 		}
 	}
-	for _, volume := range p.MemoryVolumes {
-		first.consider(*volume.LimitBytes-*volume.UsedBytes, ptr.Deref(volume.BytesPerSecond, 0))
-	}
-	p.SecondsToLimit = first.seconds
 }
 
-// secondsToLine returns when a pod's own growth would bring a disk to its eviction line.
-func secondsToLine(p api.Pod, filesystems []api.Filesystem) *float64 {
-	var first soonest
-	if !slices.ContainsFunc(p.Parts, grows) {
-		return nil
-	}
+// secondsToLine forecasts when a pod's own growth would bring a disk to its eviction line.
+func (t *Trends) secondsToLine(p api.Pod, filesystems []api.Filesystem) (soonest *float64) {
 	for _, fs := range filesystems {
+		if fs.LineBytes == nil && fs.LineInodes == nil {
+			continue
+		}
 		var used partSum
 		for _, part := range p.Parts {
 			if part.DeviceNumber == fs.DeviceNumber {
 				used.add(part)
 			}
 		}
-		if fs.LineBytes != nil && fs.AvailableBytes != nil {
-			first.consider(*fs.AvailableBytes-*fs.LineBytes, used.bytesPerSecond)
+		if used.unknown {
+			continue
 		}
-		if fs.LineInodes != nil && fs.InodesFree != nil {
-			first.consider(*fs.InodesFree-*fs.LineInodes, used.inodesPerSecond)
+		past := t.use(trendKey{of: ofPodOnDisk, uid: p.UID, path: fs.Mountpoint}, used.Usage)
+		forecast := func(series *stats.Series, size int64, free, line *int64) {
+			if series.Observe(p.Time, size); free != nil && line != nil {
+				soonest = stats.Sooner(soonest, series.Forecast(*free-*line).Seconds)
+			}
 		}
+		forecast(&past.bytes, used.Bytes, fs.AvailableBytes, fs.LineBytes)
+		forecast(&past.inodes, used.Inodes, fs.InodesFree, fs.LineInodes)
 	}
-	return first.seconds
-}
-
-func grows(part api.Part) bool {
-	return part.BytesPerSecond != nil && (*part.BytesPerSecond > 0 || *part.InodesPerSecond > 0)
+	return soonest
 }

@@ -42,7 +42,7 @@ func (s *Split) Pods(in PodInput, trends *Trends) []api.Pod {
 		}
 		addUp(&out, cmp.Or(oldest, in.SearchedAt))
 		holdAgainstLimits(&out, layersCount)
-		out.SecondsToLine = secondsToLine(out, in.Filesystems)
+		out.SecondsToLine = trends.secondsToLine(out, in.Filesystems)
 		pods = append(pods, out)
 	}
 	return pods

@@ -19,7 +19,7 @@ type trendKey struct {
 	name, uid, path string
 }
 
-const ofWholeDisk, ofGrowth, ofDeletedGrowth, ofGuessedGrowth = "disk", "growth", "deleted growth", "guessed growth"
+const ofWholeDisk, ofGrowth, ofDeletedGrowth, ofGuessedGrowth, ofPodOnDisk = "disk", "growth", "deleted growth", "guessed growth", "pod on disk"
 
 type trend struct {
 	bytes, inodes stats.Series

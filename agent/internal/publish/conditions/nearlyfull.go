@@ -2,6 +2,7 @@ package conditions
 
 import (
 	"fmt"
+	"math"
 	"time"
 
 	"k8s.io/utils/ptr"
@@ -18,8 +19,8 @@ const (
 	// A filesystem fills fast when it would reach its line within raiseHorizon, and does so until that is over
 	// clearHorizon away. The sustained rate of a writer that pauses can vary by as much.
 	raiseHorizon, clearHorizon = 5 * time.Minute, 10 * time.Minute
-	// fillingDelay is how long it must fill fast, so that a short burst raises nothing.
-	fillingDelay = 15 * time.Second
+	// fillingDelay is how long it must fill fast, so that a burst which is over in moments raises nothing.
+	fillingDelay = 5 * time.Second
 )
 
 // nearlyFull finds the filesystems that the node needs, and that are near an eviction line or will soon reach one.
@@ -46,6 +47,7 @@ func nearlyFull(in input) observation {
 			lowBytes = append(lowBytes, bytes.describe(fs, ledger))
 		case inodes.near(margin):
 			lowInodes = append(lowInodes, inodes.describe(fs, ledger))
+		case ptr.Deref(fs.ForecastSeconds, math.Inf(1)) >= horizon.Seconds():
 		case bytes.fillsWithin(horizon):
 			filling = append(filling, bytes.describe(fs, ledger))
 		case inodes.fillsWithin(horizon):
@@ -100,6 +102,7 @@ func (r resource) near(margin float64) bool {
 	return r.free != nil && r.capacity != nil && (*r.free < r.line || r.room() < margin*float64(*r.capacity))
 }
 
+// fillsWithin differs from the forecast by the garbage.
 func (r resource) fillsWithin(horizon time.Duration) bool {
 	return r.free != nil && r.room() < r.perSecond*horizon.Seconds()
 }

@@ -61,8 +61,9 @@ func TestWhatTheKubeletWillCleanUpIsRoom(t *testing.T) {
 		want   string
 	}{
 		"a full image cache":            {func(*scene) {}, ""},
-		"slow growth towards the line":  {func(s *scene) { s.nodefs().SustainedBytesPerSecond = new(0.1) }, ""},
-		"growth that outruns clean-up":  {func(s *scene) { s.nodefs().SustainedBytesPerSecond = new(0.3) }, "FillingFast"},
+		"slow growth towards the line":  {func(s *scene) { s.nodefs().SustainedBytesPerSecond, s.nodefs().ForecastSeconds = new(0.1), new(100.0) }, ""},
+		"growth that outruns clean-up":  {func(s *scene) { s.nodefs().SustainedBytesPerSecond, s.nodefs().ForecastSeconds = new(0.3), new(33.0) }, "FillingFast"},
+		"the same with no forecast":     {func(s *scene) { s.nodefs().SustainedBytesPerSecond = new(0.3) }, ""},
 		"too little to clean up":        {func(s *scene) { s.disks[0].Owners = s.disks[0].Owners[1:] }, "BytesLow"},
 		"an image of unknown yield":     {func(s *scene) { s.disks[0].Owners[0].ReclaimableBytes = nil }, "BytesLow"},
 		"what only a person can remove": {func(s *scene) { s.disks[0].Owners[0].Garbage = false }, "BytesLow"},
@@ -112,12 +113,13 @@ func TestNearlyFullFollowsRealWriters(t *testing.T) {
 	}{
 		"a sawtooth on a disk that once brushes the line": {line, func(s float64) float64 {
 			return 360 + 3*min(math.Mod(s, 20), 10) + 550*(during(s, 100, 100.1)-during(s, 110, 110.1))*10
-		}, "BytesLow FillingFast FilesystemsHaveRoom", 141},
+		}, "BytesLow FilesystemsHaveRoom", 141},
 		"an image pull": {line, func(s float64) float64 { return 300 + 30*during(s, 200, 210) }, "", 0},
 		"a hog that is removed": {line, func(s float64) float64 {
-			return 300 + 3*during(s, 0, 100) - 3000*during(s, 100, 100.1)
+			return 500 + 3*during(s, 0, 100) - 3000*during(s, 100, 100.1)
 		}, "FillingFast FilesystemsHaveRoom", 131},
-		"a hog that stops":             {line, func(s float64) float64 { return 300 + 3*during(s, 0, 100) }, "FillingFast FilesystemsHaveRoom", 191},
+		"a load that stops halfway":    {line, func(s float64) float64 { return 300 + 3*during(s, 0, 100) }, "", 0},
+		"a hog that stops":             {line, func(s float64) float64 { return 500 + 3*during(s, 0, 100) }, "FillingFast FilesystemsHaveRoom", 191},
 		"a hog where there is no line": {nil, func(s float64) float64 { return 100 + 2*s }, "FillingFast BytesLow", 430},
 		"a step every 45 s":            {line, func(s float64) float64 { return 100 + 60*math.Floor(s/45) }, "FillingFast BytesLow", 590},
 	} {

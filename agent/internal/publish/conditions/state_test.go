@@ -60,7 +60,7 @@ func TestEachProblemRaisesItsOwnConditionAndClears(t *testing.T) {
 	for want, spoil := range map[string]func(*scene){
 		"FilesystemNearlyFull/BytesLow":                                            func(s *scene) { s.nodefs().AvailableBytes = new(int64(149)) },
 		"FilesystemNearlyFull/InodesLow":                                           func(s *scene) { s.nodefs().Inodes, s.nodefs().InodesFree = new(int64(100)), new(int64(4)) },
-		"FilesystemNearlyFull/FillingFast":                                         func(s *scene) { s.nodefs().SustainedBytesPerSecond = new(7.0) },
+		"FilesystemNearlyFull/FillingFast":                                         func(s *scene) { s.nodefs().SustainedBytesPerSecond, s.nodefs().ForecastSeconds = new(7.0), new(57.0) },
 		"FilesystemFaulted/FilesystemFailed":                                       func(s *scene) { s.nodefs().Fault = "shut down" },
 		"FilesystemStatsStale/NoFreshSample":                                       func(s *scene) { s.nodefs().State = api.StateStale },
 		"FilesystemUnresponsive/FilesystemHung FilesystemStatsStale/NoFreshSample": func(s *scene) { s.nodefs().State = api.StateHung },

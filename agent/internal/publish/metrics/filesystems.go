@@ -23,8 +23,8 @@ var (
 	filesystemFillInodes = describeFilesystem("fill_inodes_per_second", "How fast a node filesystem has used inodes over the last 3 s.")
 	filesystemLine       = describeFilesystem("line_bytes", "The eviction line: the least space that must stay available.")
 	filesystemLineInodes = describeFilesystem("line_inodes", "The eviction line: the fewest inodes that must stay free.")
-	filesystemToLine     = describeFilesystem("time_to_line_seconds", "Time until the nearer eviction line at the present rates; 0 once past it.")
-	filesystemForecast   = describeFilesystem("forecast_seconds", "Time until the nearer eviction line at the sustained rates, which a burst or a pause does not move.")
+	filesystemToLine     = describeFilesystem("time_to_line_seconds", "The same as plimsoll_filesystem_forecast_seconds, for a filesystem that has an eviction line.")
+	filesystemForecast   = describeFilesystem("forecast_seconds", "Time until the nearer eviction line; 0 once past it. It is absent without evidence that the growth will last that long.")
 )
 
 func writeFilesystems(s *scrape, r *api.Report) {

@@ -19,9 +19,9 @@ var (
 	podTime       = describePod("pod_ephemeral_sample_timestamp_seconds", "The latest time at which the pod's usage is known to have been true.")
 	podFill       = describePod("pod_ephemeral_fill_bytes_per_second", "How fast the pod's usage has grown over the last 3 s.")
 	podFillInodes = describePod("pod_ephemeral_fill_inodes_per_second", "How fast the pod has used inodes over the last 3 s.")
-	podToLimit    = describePod("pod_ephemeral_time_to_limit_seconds", "Time until the pod, a container or an emptyDir reaches its limit at the present rate.")
+	podToLimit    = describePod("pod_ephemeral_time_to_limit_seconds", "The forecast of when the pod, a container or an emptyDir reaches its limit.")
 	podNearLimit  = describePod("pod_ephemeral_limit_warning_ratio", "How much of a storage limit is used, while the pod is near that limit or will soon reach it.")
-	podToLine     = describePod("pod_ephemeral_time_to_line_seconds", "Time until this pod's growth alone takes a filesystem to its eviction line.")
+	podToLine     = describePod("pod_ephemeral_time_to_line_seconds", "The forecast of when this pod's growth alone takes a filesystem to its eviction line.")
 
 	partUsed    = describePod("pod_ephemeral_part_used_bytes", "What one part of a pod takes on disk.", "kind", "name")
 	partLimit   = describePod("pod_ephemeral_part_limit_bytes", "An emptyDir's sizeLimit, or for a layer its container's ephemeral-storage limit.", "kind", "name")

@@ -84,7 +84,7 @@ var (
 	claimUsed       = describeClaim("used_bytes", "Space in use of that capacity.")
 	claimInodes     = describeClaim("inodes", "The number of inodes of the filesystem behind a claim.")
 	claimInodesFree = describeClaim("inodes_free", "Free inodes of the filesystem behind a claim.")
-	claimFill       = describeClaim("fill_bytes_per_second", "How fast the filesystem behind a claim keeps filling, over up to two minutes.")
+	claimFill       = describeClaim("fill_bytes_per_second", "How fast the filesystem behind a claim keeps filling. A burst does not count.")
 	claimForecast   = describeClaim("time_to_full_seconds", "Time until the filesystem behind a claim has no bytes or no inodes left, at that rate.")
 	claimWarning    = describeClaim("warning", "1 while a claim that is in use has a warning.", "reason")
 	claimTime       = describeClaim("sample_timestamp_seconds", "When the latest sample of the filesystem behind a claim was started.")

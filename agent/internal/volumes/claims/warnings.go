@@ -27,7 +27,7 @@ const fullShare = 0.01
 var horizons = []struct {
 	freeShare float64
 	ahead     time.Duration
-}{{1, 5 * time.Minute}, {0.5, time.Hour}, {0.15, 24 * time.Hour}}
+}{{1, 5 * time.Minute}, {0.5, time.Hour}, {0.15, 4 * 24 * time.Hour}}
 
 // spaceWarnings says whether a claim is filling up, or is full. One on a node filesystem is left to that disk's condition.
 func spaceWarnings(fs api.Filesystem) []api.Warning {
