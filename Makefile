@@ -68,12 +68,12 @@ $(TOOLS)/bin/promtool:
 lab:
 	@test/lab/node.sh install
 
-workloads: $(TOOLS)/conda/databases
+workloads: $(TOOLS)/conda/workloads
 
-$(TOOLS)/conda/databases:
+$(TOOLS)/conda/workloads:
 	apt-get update -qq
 	apt-get install -y -qq --no-install-recommends gcc logrotate >/dev/null
-	micromamba create -y -q -p $@ -c conda-forge postgresql redis-server
+	micromamba create -y -q -p $@ -c conda-forge postgresql redis-server crun
 
 e2e: lab $(TOOLS)/bin/prometheus $(TOOLS)/bin/promtool
 	go test -tags e2e -vet=off -count 1 -v -timeout 40m -parallel 12 $(TESTFLAGS) -run '$(RUN)' ./test/e2e

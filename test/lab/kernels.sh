@@ -44,7 +44,7 @@ boot() {
 	esac
 	$VM up || return
 	[[ $set != ext4 ]] || packages -run "$KERNEL_TESTS" -skip './cadvisor' ./stats ./stats/account ./stats/account/internal/notify || status=1
-	[[ $set != ext4 ]] || packages ./agent/internal/disk/writecap || status=1
+	[[ $set != ext4 ]] || { make -s workloads && $VM copy "${TOOLS:-/var/tmp/plimsoll-tools}/conda/workloads" && packages ./agent/internal/disk/writecap; } || status=1
 	[[ -z $tests ]] || e2e "$tests" || status=1
 	# This test deploys an agent that enforces.
 	[[ $set != ext4 ]] || e2e VirtualCap || status=1

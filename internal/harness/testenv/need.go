@@ -37,7 +37,7 @@ func Virtual() bool { return os.Getenv("LAB_VIRTUAL") != "" }
 // NeedProgram returns the path of a program, or ends the test if it is not installed.
 func NeedProgram(t testing.TB, name string) string {
 	t.Helper()
-	for _, dir := range []string{filepath.Join(ToolsDir(), "bin"), LabBin(), "", "/usr/sbin", "/sbin"} {
+	for _, dir := range []string{filepath.Join(ToolsDir(), "bin"), LabBin(), "", "/usr/sbin", "/sbin", filepath.Join(WorkloadsDir(), "bin")} {
 		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
 			return path
 		}
@@ -48,6 +48,9 @@ func NeedProgram(t testing.TB, name string) string {
 
 // ToolsDir is where `make tools` installs the linter and Prometheus.
 func ToolsDir() string { return cmp.Or(os.Getenv("TOOLS"), "/var/tmp/plimsoll-tools") }
+
+// WorkloadsDir is where `make workloads` installs PostgreSQL, Redis and crun.
+func WorkloadsDir() string { return filepath.Join(ToolsDir(), "conda", "workloads") }
 
 // LabBin is the folder of the Kubernetes programs that `make lab` installs.
 func LabBin() string { return cmp.Or(os.Getenv("LAB_BIN"), "/var/tmp/lab-k8s/bin") }

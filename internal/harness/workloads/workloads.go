@@ -6,7 +6,6 @@ package workloads
 
 import (
 	"embed"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -28,7 +27,7 @@ type Workload struct {
 	programs, files []string
 }
 
-var databases = filepath.Join(testenv.ToolsDir(), "conda", "databases")
+var databases = testenv.WorkloadsDir()
 
 // The workloads.
 var (

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -55,7 +56,17 @@ func (e *Evictor) cappable(node source.Facts, m knownPod, device string, volumes
 		}
 	}
 	// A cap refuses overwrites too, which could hurt data that outlives the pod, such as a database's.
-	return !mayWriteClaimOn(m.object, device, volumes) && !mayWriteHostPathOn(m.object, device, node.Mounts)
+	return !mayWriteClaimOn(m.object, device, volumes) && !mayWriteHostPathOn(m.object, device, node.Mounts) && !mayMount(m.object)
+}
+
+// mayMount reports whether a container of a pod has CAP_SYS_ADMIN. A cap would take it for the runtime, and let it make empty files.
+func mayMount(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), func(c corev1.Container) bool {
+		security := ptr.Deref(c.SecurityContext, corev1.SecurityContext{})
+		return ptr.Deref(security.Privileged, false) || slices.ContainsFunc(ptr.Deref(security.Capabilities, corev1.Capabilities{}).Add, func(name corev1.Capability) bool {
+			return slices.Contains([]string{"SYS_ADMIN", "CAP_SYS_ADMIN", "ALL"}, strings.ToUpper(string(name)))
+		})
+	})
 }
 
 // mayWriteHostPathOn reports whether a pod has a writable hostPath that is not known to be on other devices alone.

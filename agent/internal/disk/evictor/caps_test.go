@@ -178,3 +178,16 @@ func TestWhichHostPathsSpareAPodTheCap(t *testing.T) {
 		}
 	}
 }
+
+func TestAPodThatMayMountIsSparedTheCap(t *testing.T) {
+	adding := func(name corev1.Capability) *corev1.SecurityContext {
+		return &corev1.SecurityContext{Capabilities: &corev1.Capabilities{Add: []corev1.Capability{name}}}
+	}
+	for security, spared := range map[*corev1.SecurityContext]bool{
+		nil: false, adding("NET_ADMIN"): false, adding("SYS_ADMIN"): true, adding("all"): true, {Privileged: new(true)}: true,
+	} {
+		if pod := (&corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{}, {SecurityContext: security}}}}); mayMount(pod) != spared {
+			t.Errorf("%v: spared is %t", security, !spared)
+		}
+	}
+}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -31,11 +32,23 @@ const (
 func TestMain(m *testing.M) {
 	switch os.Getenv(roleEnv) {
 	case "writer":
+		giveUpMounting()
 		answerLines(operate)
 	case "agent":
 		actAsAgent()
 	default:
 		m.Run()
+	}
+}
+
+// giveUpMounting leaves this goroutine without CAP_SYS_ADMIN, as an ordinary container is.
+func giveUpMounting() {
+	runtime.LockOSThread()
+	header, sets := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, [2]unix.CapUserData{}
+	err := unix.Capget(&header, &sets[0])
+	sets[0].Effective &^= 1 << unix.CAP_SYS_ADMIN
+	if err = errors.Join(err, unix.Capset(&header, &sets[0])); err != nil {
+		panic(err)
 	}
 }
 

@@ -1,7 +1,6 @@
 package writecap
 
 import (
-	"encoding/binary"
 	"slices"
 
 	"github.com/cilium/ebpf/asm"
@@ -33,8 +32,6 @@ const (
 	attrSize = 1 << 3
 	// maxDepth is how many cgroups are looked up, from the process's own towards the root.
 	maxDepth = 32
-	// runcPrefix begins the name that runc has while it sets a container up.
-	runcPrefix = "runc:["
 )
 
 // programs returns the program for each kernel function.
@@ -139,29 +136,24 @@ func checkRegularFile(l *layout) asm.Instructions {
 
 // checkCreate takes the folder in which something is to be made. It allows two cases, and otherwise sets superblock.
 func checkCreate(l *layout) asm.Instructions {
-	var runc [8]byte
-	copy(runc[:], runcPrefix)
-	return asm.Instructions{
+	return slices.Concat(
 		// To delete a file of the image, an overlay makes a whiteout and copies of the folders above it. It makes
 		// them in its work folder, which can be told by having no permissions at all.
-		asm.LoadMem(inode, asm.R1, 0, asm.DWord),
-		asm.LoadMem(asm.R0, inode, l.offset("inode", "i_mode"), asm.Half),
-		asm.JEq.Imm(asm.R0, unix.S_IFDIR, "allow"),
-
-		// runc makes a new container's mount points from within the pod's cgroup. Without them no container
-		// of a capped pod could restart.
-		asm.Mov.Imm(asm.R0, 0),
-		asm.StoreMem(asm.RFP, buffer, asm.R0, asm.DWord),
-		asm.Mov.Reg(asm.R1, asm.RFP),
-		asm.Add.Imm(asm.R1, buffer),
-		asm.Mov.Imm(asm.R2, int32(len(runcPrefix)+1)),
-		asm.FnGetCurrentComm.Call(),
-		asm.LoadMem(asm.R0, asm.RFP, buffer, asm.DWord),
-		asm.LoadImm(asm.R1, int64(binary.NativeEndian.Uint64(runc[:])), asm.DWord),
-		asm.JEq.Reg(asm.R0, asm.R1, "allow"),
-
-		asm.LoadMem(superblock, inode, l.offset("inode", "i_sb"), asm.DWord),
-	}
+		asm.Instructions{
+			asm.LoadMem(inode, asm.R1, 0, asm.DWord),
+			asm.LoadMem(asm.R0, inode, l.offset("inode", "i_mode"), asm.Half),
+			asm.JEq.Imm(asm.R0, unix.S_IFDIR, "allow"),
+			asm.FnGetCurrentTask.Call(),
+		},
+		// A runtime makes a new container's mount points from within the pod's cgroup, and without them no container of a capped pod
+		// could restart. It can be told by its right to mount. The real credentials are read, since an overlay lends every caller root's.
+		read(asm.R0, asm.R0, l.offset("task_struct", "real_cred"), asm.DWord),
+		read(asm.R0, asm.R0, l.offset("cred", "cap_effective"), asm.Word),
+		asm.Instructions{
+			asm.JSet.Imm(asm.R0, 1<<unix.CAP_SYS_ADMIN, "allow"),
+			asm.LoadMem(superblock, inode, l.offset("inode", "i_sb"), asm.DWord),
+		},
+	)
 }
 
 // refuseIfCapped ends every program. It looks superblock's device up together with the process's cgroup, and

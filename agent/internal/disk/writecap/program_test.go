@@ -103,13 +103,19 @@ func TestAContainerStartsUnderACapAndIsCapped(t *testing.T) {
 	if !onVirtualNode(t) {
 		return
 	}
+	for _, runtime := range []string{"runc", "crun"} {
+		t.Run(runtime, func(t *testing.T) { startUnderACap(t, testenv.NeedProgram(t, runtime)) })
+	}
+}
+
+func startUnderACap(t *testing.T, runtime string) {
 	capper, _ := runCapper(t)
 	disk := newDisk(t, "ext4")
 	pod := cgroupfsPod(newCgroup(t), hogUID)
 	testenv.Must(t, os.MkdirAll(pod, 0o755))
 	hold(t, capper, Target{hogUID, disk.device})
 
-	// As after a crash, runc is given a new layer in which none of the mount points exist.
+	// As after a crash, the runtime is given a new layer in which none of the mount points exist.
 	layer := disk.overlay(t, "etc/passwd")
 	writeFiles(t, layer, "file")
 	program, err := os.Executable()
@@ -126,7 +132,7 @@ func TestAContainerStartsUnderACapAndIsCapped(t *testing.T) {
 		],
 		"linux": {"cgroupsPath": %q, "namespaces": [{"type": "mount"}, {"type": "pid"}, {"type": "cgroup"}]}
 	}`, layer, roleEnv, program, disk.file, strings.TrimPrefix(pod, cgroupMount)+"/container")})
-	hog := start(t, exec.Command(testenv.NeedProgram(t, "runc"), "--root", t.TempDir(), "run", "--bundle", bundle, "hog"))
+	hog := start(t, exec.Command(runtime, "--root", t.TempDir(), "run", "--bundle", bundle, "hog"))
 
 	hog.expect(t, "read", "/etc/hosts", allowed)
 	hog.expect(t, "write", "/file", refused)
