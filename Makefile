@@ -12,7 +12,7 @@ export TOOLS LAB_BIN HELM
 LDFLAGS = -s -w -X main.version=$(VERSION)
 BENCHES :=
 
-.PHONY: dist manifests build run demo image test race lint tools lab workloads e2e advice kernels faults generated-nodes soak fuzz reference record-release bench clean bin/csidriver
+.PHONY: dist manifests build run demo image test race lint tools lab workloads e2e advice kernels faults generated-nodes healthy soak fuzz reference record-release bench clean bin/csidriver
 
 # gRPC's trace pages use templates, for whose sake the linker would keep every unused method: a third of the program.
 build:
@@ -89,13 +89,16 @@ kernels: lab
 	test/lab/kernels.sh $(BOOTS)
 
 # Too long for CI.
-faults: lab
+faults: lab workloads
 	go test -tags e2e -count 1 -v -timeout 90m -parallel 4 $(TESTFLAGS) -run '$(RUN)' ./test/faults
 
 generated-nodes:
 	go test -count 1 -v -timeout 0 -run TestGeneratedNodes ./eviction -nodes 10000
 
 SOAK ?= 1h
+healthy: lab workloads $(TOOLS)/bin/prometheus
+	go test -tags e2e,soak -count 1 -v -timeout 0 -run TestAHealthyNode ./test/faults -soak $(SOAK)
+
 soak: lab
 	go test -tags e2e,soak -count 1 -v -timeout 0 -run TestSoak ./test/faults -soak $(SOAK)
 

@@ -37,7 +37,7 @@ type diskMemory struct {
 type leftovers struct {
 	// LeftBehind has, by UID, what each pod that was stopped had added to folders that outlast it, or what has not come back of its space.
 	LeftBehind map[string]int64 `json:"leftBehind,omitempty"`
-	// HostPeak is the most that no pod has had.
+	// HostPeak is the most that no pod has had since LeftBehind last rose.
 	HostPeak int64 `json:"hostPeak,omitempty"`
 }
 
@@ -68,7 +68,7 @@ func (l *leftovers) noteLeftBehind(uid string, size int64) {
 	if size > l.LeftBehind[uid] {
 		raised := map[string]int64{}
 		maps.Copy(raised, l.LeftBehind)
-		raised[uid], l.LeftBehind = size, raised
+		raised[uid], l.LeftBehind, l.HostPeak = size, raised, 0
 	}
 }
 

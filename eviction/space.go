@@ -95,14 +95,14 @@ func (a *assessment) spaceNeeded(isUrgent bool) (need int64, whyNone Plan) {
 	return need, Plan{}
 }
 
-// followLeftBehind remembers what each pod that is leaving has added to folders that outlast it.
+// followLeftBehind remembers what has been added to folders that outlast it by each pod that is leaving, or that the kubelet would have stopped.
 func (a *assessment) followLeftBehind() {
-	a.memory.HostPeak = max(a.memory.HostPeak, a.hostSize)
 	for _, s := range a.pods {
-		if s.Verdict == Leaving {
+		if s.Verdict == Leaving || slices.Contains(a.memory.Listed, s.UID) {
 			a.memory.noteLeftBehind(s.UID, s.lasting)
 		}
 	}
+	a.memory.HostPeak = max(a.memory.HostPeak, a.hostSize)
 }
 
 // leftBehind takes whatever has gone from the host since for a part of it.

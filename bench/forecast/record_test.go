@@ -51,8 +51,8 @@ func TestRecord(t *testing.T) {
 		}
 	}
 	for _, pod := range pods {
-		if _, err := os.Stat(l.Path(lab.EmptyDirPath(pod, "data"), "failed")); err == nil {
-			t.Errorf("%s has failed:\n%s", pod.Name, l.Kubectl("logs", "--tail=20", pod.Name))
+		if err := workloads.Check(l, pod); err != nil {
+			t.Error(err)
 			delete(traces, pod.Name)
 		}
 	}

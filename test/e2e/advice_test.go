@@ -29,7 +29,7 @@ func withHostPath(volume, dir string) lab.PodOption {
 func TestLiveDataThatAMountHidesKeepsItsOwnerAndGetsNoCommand(t *testing.T) {
 	l := lab.Separate(t, lab.Options{})
 	l.Run("mkdir", "-p", "/var/log/disks/claimed", "/var/log/looped")
-	bindFolder(l, "claimed", corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: "/var/log/disks/claimed"}})
+	l.BindFolder("claimed", corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: "/var/log/disks/claimed"}})
 	db := l.StartPod("db", "", withHostPath("covered", "/var/log/covered"), withHostPath("beneath", "/var/log/parent/beneath"), lab.Volume{Claim: "claimed"}.Use)
 	l.InPod(db, `for dir in covered beneath claimed; do head -c 12582912 /dev/zero >/$dir/table; done`)
 	l.Sh(`for dir in covered parent disks; do mount -t tmpfs disk /var/log/$dir; done`)

@@ -130,16 +130,6 @@ func makeRuntimeOwners(l *lab.Lab) []expected {
 	}
 }
 
-// bindFolder makes a claim whose PersistentVolume is a folder of the node's.
-func bindFolder(l *lab.Lab, claim string, source corev1.PersistentVolumeSource) {
-	l.Bind(l.Namespace+"-"+claim, claim, corev1.PersistentVolumeSpec{
-		Capacity: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}, PersistentVolumeSource: source,
-		NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
-			MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{l.NodeName}}},
-		}}}},
-	})
-}
-
 // makeHostOwners makes what lies outside the runtime's folders. The lab's /var/log is on the node's disk.
 func makeHostOwners(l *lab.Lab) []expected {
 	const orphan = lab.KubeletRoot + "/pods/0f0f0f0f-0000-4000-8000-000000000000"
@@ -166,8 +156,8 @@ func makeHostOwners(l *lab.Lab) []expected {
 		"host":  {HostPath: &corev1.HostPathVolumeSource{Path: "/var/log/volumes/host"}},
 	} {
 		fill(l, "/var/log/volumes/"+claim+"/file", 38)
-		bindFolder(l, claim, source)
-		options = append(options, lab.WithVolume(claim, corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim}}))
+		l.BindFolder(claim, source)
+		options = append(options, lab.WithClaim(claim))
 	}
 	l.StartPod("user", "", options...)
 	// No pod uses this one. Only its folder's name leads to it.

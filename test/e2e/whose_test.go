@@ -3,15 +3,9 @@
 package e2e
 
 import (
-	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"net/http"
-	"os"
-	"path"
-	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -19,7 +13,6 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/internal/harness/lab"
-	"github.com/plimsoll-io/plimsoll/internal/harness/testenv"
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
@@ -33,14 +26,10 @@ func TestWhoseBytes(t *testing.T) {
 	t.Run("the runtime's state", func(t *testing.T) { testTheRuntimesState(t, l.For(t)) })
 }
 
-func withClaim(claim string) lab.PodOption {
-	return lab.WithVolume(claim, corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim}})
-}
-
 func testAClaimThatIsAFolder(t *testing.T, l *lab.Lab) {
 	fill(l, "/var/log/volumes/small/file", 53)
-	bindFolder(l, "small", corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: "/var/log/volumes/small"}})
-	l.StartPod("user", "", withClaim("small"))
+	l.BindFolder("small", corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: "/var/log/volumes/small"}})
+	l.StartPod("user", "", lab.WithClaim("small"))
 	l.Eventually("the claim's own size", func() error {
 		metrics := l.Scrape()
 		used, _ := metrics.Sum("plimsoll_volume_used_bytes", "persistentvolumeclaim", "small")
@@ -95,46 +84,9 @@ func testNamesThatAreNotUTF8(t *testing.T, l *lab.Lab) {
 	}
 }
 
-// stallingRegistry serves one image of two layers, and stops in the middle of the second.
-func stallingRegistry(t *testing.T, layers [2][]byte) http.HandlerFunc {
-	digest := func(blob []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(blob)) }
-	const types = "application/vnd.oci.image."
-	describe := func(kind string, blob []byte) string {
-		return fmt.Sprintf(`{"mediaType": %q, "digest": %q, "size": %d}`, types+kind, digest(blob), len(blob))
-	}
-	config := fmt.Appendf(nil, `{"architecture": %q, "os": "linux", "rootfs": {"type": "layers", "diff_ids": [%q, %q]}}`, runtime.GOARCH, digest(layers[0]), digest(layers[1]))
-	manifest := fmt.Appendf(nil, `{"schemaVersion": 2, "config": %s, "layers": [%s, %s]}`,
-		describe("config.v1+json", config), describe("layer.v1.tar", layers[0]), describe("layer.v1.tar", layers[1]))
-	blobs := map[string][]byte{"1": manifest}
-	for _, blob := range [][]byte{manifest, config, layers[0], layers[1]} {
-		blobs[digest(blob)] = blob
-	}
-	return func(w http.ResponseWriter, r *http.Request) {
-		blob := blobs[path.Base(r.URL.Path)]
-		w.Header().Set("Content-Type", types+"manifest.v1+json")
-		w.Header().Set("Content-Length", strconv.Itoa(len(blob)))
-		w.Header().Set("Docker-Content-Digest", digest(blob))
-		if digest(blob) != digest(layers[1]) {
-			_, _ = w.Write(blob)
-			return
-		}
-		_, _ = w.Write(blob[:len(blob)/2])
-		select {
-		case <-r.Context().Done():
-		case <-t.Context().Done():
-		}
-	}
-}
-
 func testAPull(t *testing.T, l *lab.Lab) {
-	var layers [2][]byte
-	for i, mebibytes := range []int{20, 60} {
-		var err error
-		layers[i], err = os.ReadFile(l.Path(l.NewLayer(mebibytes)))
-		testenv.Must(t, err)
-	}
-	image := strings.TrimPrefix(l.Serve(stallingRegistry(t, layers)), "http://") + "/shop/big:1"
-	pod := l.Create(l.NewPod("waiter", "", lab.WithImage(image), func(pod *corev1.Pod) { pod.Spec.Containers[0].ImagePullPolicy = corev1.PullIfNotPresent }))
+	image := l.PublishStalling("shop/big", 20, 60)
+	pod := l.Create(l.NewPod("waiter", "", lab.WithPull(image)))
 	// The first layer is there packed and unpacked, beside half of the second.
 	pull := expected{kind: api.OwnerPulls, name: image, mebibytes: 70, stays: true}
 	if got, _ := pull.in(l.WaitReport("the pull", ledgerHas(pull))); !slices.Equal(got.Pods, []string{l.Namespace + "/" + pod.Name}) || got.Command != "" {

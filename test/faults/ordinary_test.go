@@ -7,8 +7,10 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/internal/harness/lab"
@@ -110,13 +112,89 @@ func TestOrdinaryHogUnderEnforceAlone(t *testing.T) {
 }
 
 func TestOrdinaryHogOnALargeDisk(t *testing.T) {
-	u := newOrdinary(t, "100G")
-	idle, _ := u.startHolding("idle", 6<<10, "true")
-	hog, goAhead := u.startHolding("hog", 2600, writes("/d", 10<<10))
-	u.innocent = append(u.innocent, idle)
-	u.leave(50)
+	for _, hasBudget := range []bool{false, true} {
+		t.Run(fmt.Sprint("budget=", hasBudget), func(t *testing.T) {
+			u := newOrdinary(t, "100G")
+			idle, _ := u.startHolding("idle", 6<<10, "true")
+			if hasBudget {
+				u.Kubectl("create", "poddisruptionbudget", "keep", "--selector=app=idle", "--min-available=1")
+			}
+			hog, goAhead := u.startHolding("hog", 2600, writes("/d", 10<<10))
+			u.innocent = append(u.innocent, idle)
+			u.leave(50)
+			goAhead()
+			u.alonePays(hog)
+		})
+	}
+}
+
+func TestOrdinaryCrowdOfSmallWriters(t *testing.T) {
+	options := inKubeletsPlace("--reclaim", "--eviction-limit=30")
+	options.Disk = "20G"
+	u := startUntidy(t, options)
+	for _, size := range []int{250, 450, 700} {
+		u.addInnocent(fmt.Sprint("idle-", size), fmt.Sprintf("fallocate -l %d /d/kept", size<<20))
+	}
+	var starts []func()
+	for i := range 20 {
+		_, goAhead := u.startHolding(fmt.Sprint("writer-", i), 1, "while sleep 1; do fallocate -l 1048576 /d/$((i += 1)); done")
+		starts = append(starts, goAhead)
+	}
+	u.leave(200)
+	for _, goAhead := range starts {
+		goAhead()
+	}
+	u.expect(4*time.Minute, 20)
+	if r := u.Report().Eviction; r.Totals.Evictions < 5 {
+		t.Errorf("eviction is at %+v", r)
+	}
+}
+
+func TestOrdinaryHogInALocalVolume(t *testing.T) {
+	u := newOrdinary(t, "20G")
+	u.Run("mkdir", "-p", "/var/log/volumes/data")
+	u.BindFolder("data", corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: "/var/log/volumes/data"}})
+	hog, goAhead := u.startHolding("hog", 1, writes("/data", 80<<10), lab.WithClaim("data"))
+	u.leave(600)
 	goAhead()
 	u.alonePays(hog)
+	u.expect(70*time.Second, 1)
+}
+
+func TestOrdinaryPullThatStalls(t *testing.T) {
+	u := newOrdinary(t, "20G")
+	u.addInnocent("idle", "fallocate -l 1073741824 /d/kept")
+	image := u.PublishStalling("shop/big", 100, 100)
+	u.leave(50)
+	u.Create(u.NewPod("waiter", "", lab.WithPull(image)))
+	u.waitPlan("Futile", image)
+	u.expect(90*time.Second, 0)
+}
+
+func TestOrdinaryDeletedLogsOfADaemonSet(t *testing.T) {
+	u := newOrdinary(t, "20G")
+	u.Sh("mkdir /var/log/old; fallocate -l 330M /var/log/old/app.log")
+	logs := lab.WithVolume("logs", corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/var/log/old"}})
+	pod := u.NewPod("shipper", "exec 3</logs/app.log; rm /logs/app.log; sleep 999999", logs)
+	_, err := u.Client.AppsV1().DaemonSets(u.Namespace).Create(t.Context(), &appsv1.DaemonSet{ObjectMeta: pod.ObjectMeta, Spec: appsv1.DaemonSetSpec{
+		Selector: &metav1.LabelSelector{MatchLabels: pod.Labels}, Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels}, Spec: pod.Spec},
+	}}, metav1.CreateOptions{})
+	testenv.Must(t, err)
+	u.Sh("while [ -e /var/log/old/app.log ]; do sleep 0.2; done")
+	u.leave(-100)
+	u.waitPlan("Blocked", "The kubelet will not help")
+	u.expect(80*time.Second, 0)
+}
+
+func TestOrdinaryFloodOfALog(t *testing.T) {
+	options := inKubeletsPlace("--reclaim")
+	options.Kubelet += "\ncontainerLogMaxSize: 10Gi"
+	u := startUntidy(t, options)
+	hog, goAhead := u.startHolding("hog", 1, "head -c 4000000 /dev/urandom | base64 -w 4000 >/d/lines; while sleep 0.5; do cat /d/lines; done")
+	u.leave(100)
+	goAhead()
+	u.alonePays(hog)
+	u.expect(80*time.Second, 1)
 }
 
 func TestOrdinaryHogInAHostPath(t *testing.T) {

@@ -20,7 +20,7 @@ import (
 )
 
 var (
-	soakFor  = flag.Duration("soak", time.Hour, "how long TestSoak lasts")
+	soakFor  = flag.Duration("soak", time.Hour, "how long TestSoak and TestAHealthyNode last")
 	soakSeed = flag.Uint64("seed", 1, "the seed of TestSoak's writers")
 )
 

@@ -41,6 +41,11 @@ func WithEmptyDir(name string) PodOption {
 	return WithVolume(name, corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
 }
 
+// WithClaim mounts a claim at /name.
+func WithClaim(name string) PodOption {
+	return WithVolume(name, corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name}})
+}
+
 // WithFSGroup has the kubelet give every file of the pod's volumes to a group.
 func WithFSGroup(group int64) PodOption {
 	return func(pod *corev1.Pod) { pod.Spec.SecurityContext = &corev1.PodSecurityContext{FSGroup: &group} }

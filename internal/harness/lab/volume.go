@@ -105,6 +105,16 @@ func (l *Lab) Bind(pv, claim string, spec corev1.PersistentVolumeSpec) {
 	})
 }
 
+// BindFolder is Bind for a volume of 1Gi that is a folder on this node.
+func (l *Lab) BindFolder(claim string, source corev1.PersistentVolumeSource) {
+	l.Bind(l.Namespace+"-"+claim, claim, corev1.PersistentVolumeSpec{
+		Capacity: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}, PersistentVolumeSource: source,
+		NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+			MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{l.NodeName}}},
+		}}}},
+	})
+}
+
 // Grow does the job of the external-resizer sidecar for a volume that a pod has, and leaves the filesystem to the kubelet.
 func (v Volume) Grow(pod *corev1.Pod, size int64) {
 	l := v.lab
@@ -128,11 +138,11 @@ func (v Volume) Began(call Call) bool {
 
 // Use is a PodOption that puts the volume at /CLAIM, or a raw block volume at /dev/CLAIM.
 func (v Volume) Use(pod *corev1.Pod) {
-	source := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: v.Claim}}
 	if !v.block {
-		WithVolume(v.Claim, source)(pod)
+		WithClaim(v.Claim)(pod)
 		return
 	}
+	source := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: v.Claim}}
 	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: v.Claim, VolumeSource: source})
 	c := &pod.Spec.Containers[0]
 	c.VolumeDevices = append(c.VolumeDevices, corev1.VolumeDevice{Name: v.Claim, DevicePath: "/dev/" + v.Claim})

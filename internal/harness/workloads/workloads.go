@@ -6,6 +6,7 @@ package workloads
 
 import (
 	"embed"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -70,8 +71,8 @@ func (w Workload) Publish(t testing.TB, l *lab.Lab) lab.PodOption {
 	image := l.Publish(w.Name, dir+"/layer.tar")
 	l.Run("rm", "-r", dir)
 	return func(pod *corev1.Pod) {
+		lab.WithPull(image)(pod)
 		c := &pod.Spec.Containers[0]
-		c.Image, c.ImagePullPolicy = image, corev1.PullIfNotPresent
 		c.Env = append(c.Env, corev1.EnvVar{Name: "PATH", Value: "/usr/local/bin:/usr/bin:/bin"})
 		pod.Spec.SecurityContext = &corev1.PodSecurityContext{RunAsUser: new(int64(user)), RunAsGroup: new(int64(user)), FSGroup: new(int64(user))}
 	}
@@ -82,6 +83,14 @@ func (w Workload) Script(t testing.TB) string {
 	script, err := scripts.ReadFile("scripts/" + w.Name + ".sh")
 	testenv.Must(t, err)
 	return "cd /data; set -e; trap 'touch /data/failed' EXIT\n" + string(script)
+}
+
+// Check returns an error if a step of the script in a pod has failed.
+func Check(l *lab.Lab, pod *corev1.Pod) error {
+	if l.Try("kubectl", "exec", "-n", pod.Namespace, pod.Name, "--", "test", "!", "-e", "/data/failed").Code != 0 {
+		return fmt.Errorf("%s has failed:\n%s", pod.Name, l.Try("kubectl", "logs", "-n", pod.Namespace, "--tail=20", pod.Name))
+	}
+	return nil
 }
 
 // Leaking has a workload grow for ever.

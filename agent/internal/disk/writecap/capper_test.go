@@ -118,7 +118,7 @@ func TestCapsOnEveryPodAndPastTheLimit(t *testing.T) {
 	hog, bystander := startWriter(t, systemdPod(cgroups, hogUID)), startWriter(t, systemdPod(cgroups, otherUID))
 	targets := []Target{{hogUID, disk.device}}
 	for pod := range tableSize / 4 {
-		uid := fmt.Sprintf("%08d%s", pod, hogUID[8:])
+		uid := fmt.Sprintf("%s%012d", hogUID[:24], pod)
 		testenv.Must(t, os.Mkdir(systemdPod(cgroups, uid), 0o755))
 		for device := range stats.Device(4) {
 			targets = append(targets, Target{uid, disk.device + device})
