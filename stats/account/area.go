@@ -63,7 +63,7 @@ func (area *area) isMeasured() bool { return !area.lastSurvey.started.IsZero() }
 func (a *account) place(f *folder, moved bool) {
 	marksBefore, areaBefore := f.marks, f.area
 	f.marks = a.marksOf(f)
-	if to := a.chooseArea(f, moved); to != f.area {
+	if to := a.updateOwnArea(f, moved); to != f.area {
 		a.moveToArea(f, to)
 	}
 	if f.marks.mark().EveryFile != marksBefore.mark().EveryFile && !f.listedAt.IsZero() || f.marks.splits() && f.folded {
@@ -89,8 +89,13 @@ func (a *account) marksOf(f *folder) *markTree {
 	return nil
 }
 
-// chooseArea returns the area that a folder belongs in, having started or ended the folder's own.
-func (a *account) chooseArea(f *folder, moved bool) *area {
+// updateOwnArea starts, keeps or ends the area that begins at a folder. It returns the area that the folder belongs in:
+//
+//   - None, if the folder is detached. Its own area is set aside.
+//   - The one around it, if no area is to begin here. Its own area, if it had one, ends.
+//   - Its own, otherwise. That is the one that it has, or the one that was set aside, with its timestamps. It is a new
+//     one if there is neither, or if the plan has changed whether it is read or has Priority.
+func (a *account) updateOwnArea(f *folder, moved bool) *area {
 	var around *area
 	if f.parent != nil {
 		around = f.parent.area
@@ -145,7 +150,8 @@ func (a *account) removeArea(gone *area) {
 	last := len(a.areas) - 1
 	a.areas[gone.position], a.areas[last].position = a.areas[last], gone.position
 	a.areas, a.areasMoved = slices.Delete(a.areas, last, last+1), true
-	// XFS still holds its reserve if the files have only moved.
+	// XFS still holds the reserve if the files have only moved, and where to is not known. So it goes to the first area,
+	// which is normally the top of a mount: the one that has whatever is in no other.
 	if len(a.areas) > 0 {
 		a.areas[0].reserve.takeOver(&gone.reserve)
 	}
@@ -173,10 +179,12 @@ func (a *account) moveToArea(f *folder, to *area) {
 		return
 	}
 	to.folders, to.indexedFiles = to.folders+1, to.indexedFiles+len(f.index)
+	// A renamed folder brings its own area along. That still has its doubts, and its own survey will settle them.
+	isBackInOwnArea := to == f.ownArea
 	switch {
 	case f.listedAt.IsZero() && to.isMeasured():
 		a.queueFirstListing(f)
-	case f.mayBeWrong && to.isMeasured() && to != f.ownArea:
+	case f.mayBeWrong && to.isMeasured() && !isBackInOwnArea:
 		// Its new area must not vouch for what its old one could not.
 		a.noteAll(f)
 	}
@@ -189,7 +197,8 @@ func (a *account) moveToArea(f *folder, to *area) {
 	}
 }
 
-// book adds a folder's contents to its area, or with a sign of -1 takes them out.
+// book adds a folder's contents to its area, or with a sign of -1 takes them out. A job takes them out, changes them and
+// adds them again, and that is how a write reaches the area's size. For shared files, changeShared does the same.
 func (a *account) book(f *folder, sign int64) {
 	area := f.area
 	if area == nil {

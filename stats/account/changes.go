@@ -72,7 +72,7 @@ func (a *account) changesOf(f *folder) *changes {
 	return f.changes
 }
 
-// addToWaiting has a folder worked on in its area's next round.
+// addToWaiting has a folder worked on in its area's next round, which startRounds in work.go begins.
 func (a *account) addToWaiting(f *folder) {
 	area := f.area
 	if len(area.waiting) == 0 {
@@ -114,6 +114,7 @@ func (a *account) noteEvents() {
 		if f := a.byHandle[handle]; f != nil {
 			a.noteHeard(f, heard)
 		} else {
+			// These become notes during work, once claimEvents or placeEvents has found their folder.
 			a.unplaced.add(handle, heard, a.notedUntil)
 		}
 	}

@@ -9,9 +9,14 @@ import "time"
 // a change has been missed. An area that was right while the remainder stood at some level is therefore right for as long as the
 // remainder stays there, and its timestamp advances without a look at its files.
 //
-// Say the remainder is 40 MiB, and a process adds 6 MiB to a file through a memory map. It is now 46 MiB, and all timestamps stop.
-// If a survey finds the file, the remainder is 40 MiB again, and all go on. If not, each area that has been surveyed since
-// the move goes on by itself, for as long as the remainder stays at 46 MiB. Once all areas with Priority have, that is the new level.
+// Say the remainder has stood at 40 MiB. That level is both the trusted and the present one, as balance calls them. A process
+// now adds 6 MiB to a file through a memory map:
+//
+//  1. The next pass sees 46 MiB. All timestamps stop, and leftAt is set.
+//  2. After settleTime, 46 MiB is the present level. The trusted one is still 40 MiB.
+//  3. If a survey finds the file, the remainder is back at the trusted level, and all timestamps go on.
+//  4. If not, each area that has been surveyed since step 2 goes on by itself, for as long as the remainder stays at the
+//     present level. Once all areas with Priority have been, 46 MiB is the trusted level.
 
 const (
 	// stampTolerance is how far the remainder may move before timestamps stop. Surveys begin at searchTolerance, so that
@@ -86,16 +91,20 @@ func (b *balance) update(now time.Time, seen level, oldestCheck time.Time) {
 	}
 	switch {
 	case seen.isNear(b.trusted.level, searchTolerance):
-		// The missed change has been found. If its level were kept, the next hidden write of the same size would pass for it.
+		// It is at the trusted level: nothing was missed, or it has been found. The present level is dropped. If 46 MiB were
+		// kept, the next hidden write of 6 MiB would lead back to it, and timestamps would advance over that write.
 		b.present, b.leftAt = b.trusted, time.Time{}
 	case seen.isNear(b.present.level, searchTolerance):
+		// It stays at a new level. That is trusted once it has lasted, and no area with Priority holds the missed change.
 		b.leftAt = time.Time{}
 		if !oldestCheck.Before(b.present.since) && now.Sub(b.present.since) >= trustAfter && !b.isLagging {
 			b.trusted = b.present
 		}
 	case b.leftAt.IsZero():
+		// It has just left both levels, perhaps for only a moment.
 		b.leftAt = now
 	case now.Sub(b.leftAt) >= settleTime:
+		// It has stayed away, so this is the new present level.
 		b.present, b.leftAt = stay{seen, now}, time.Time{}
 	}
 }
@@ -160,7 +169,8 @@ func (a *account) check(before, after amount, done look) (wider look) {
 	}
 	b.update(a.now, seen, oldestCheck)
 
-	wider = a.writers.widerLook(a.now, seen, counted.bytes, done, b.isLagging)
+	a.writers.recordLook(done, seen, counted.bytes)
+	wider, a.writers.awaitsScan = a.writers.widerLook(a.now, done, seen, b.isLagging)
 	if wider > done {
 		return wider
 	}

@@ -27,6 +27,9 @@
 // areas are read again from end to end, which is called a survey (survey.go). A survey is also how an area is first measured,
 // and how it is measured again and again where fanotify cannot be used.
 //
+// "One write, from the kernel to /metrics" in docs/design.md follows a write through these steps and on to the report, with
+// the file and the function of each.
+//
 // Between passes the goroutine sleeps. It wakes when somebody asks for the numbers, when many events have come, or when work
 // that had to wait is due.
 //

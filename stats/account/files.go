@@ -47,22 +47,39 @@ func (a *account) addFile(f *folder, to *contents, e walk.Entry, before namedFil
 	isPollOfUnshared := f.job.walker == nil && !c.fromEvent && isKnown && !before.isShared
 	a.shareIfNeeded(f, e, &found, c, !isPollOfUnshared)
 
-	isLarge := e.Stat.IsRegular() && max(found.bytes, e.Stat.Size) >= a.largeFrom
-	if e.Depth == 0 {
-		hasGrown := isLarge && !f.undiscovered && (!isKnown || before.bytes != found.bytes)
-		switch {
-		case c.unclosed && e.Stat.IsRegular() && e.Stat.Links == 1, hasGrown && !c.closed:
-			a.watch(f, e.Name, true)
-		case isLarge && abs(e.Stat.Size-found.bytes) >= minHole:
-			a.watch(f, e.Name, false)
-		case c.closed:
-			a.unwatch(f, e.Name)
-		}
+	if isInFoldedSubtree(e) {
+		to.add(found)
+		return
 	}
-	if e.Depth == 0 && (isLarge || f.marks.mark().EveryFile) {
+	isLarge := e.Stat.IsRegular() && max(found.bytes, e.Stat.Size) >= a.largeFrom
+	hasGrown := isLarge && !f.undiscovered && (!isKnown || before.bytes != found.bytes)
+	hasHoles := isLarge && abs(e.Stat.Size-found.bytes) >= minHole
+	a.updateWatch(f, e, c, hasGrown, hasHoles)
+	if isLarge || f.marks.mark().EveryFile {
 		a.addNamed(f, to, e.Name, a.withGrowth(f, found, before, c))
-	} else if to.add(found); to.index != nil && e.Depth == 0 {
+	} else if to.add(found); to.index != nil {
 		to.index[hashName(e.Name)] = found
+	}
+}
+
+// isInFoldedSubtree reports whether a listing has found an entry below the folder itself, in a subfolder that goes into
+// the folder's sum. The name of such an entry means nothing in the folder, so it is not remembered.
+func isInFoldedSubtree(e walk.Entry) bool { return e.Depth > 0 }
+
+// updateWatch decides whether a file is polled by its name, because it may change with no event.
+func (a *account) updateWatch(f *folder, e walk.Entry, c change, hasGrown, hasHoles bool) {
+	// Making a hard link brings the same event as creating a file, but opens nothing, so no close would end the watch.
+	isNewAndOpen := c.unclosed && e.Stat.IsRegular() && e.Stat.Links == 1
+	switch {
+	case isNewAndOpen, hasGrown && !c.closed:
+		// Its writer has not been heard to close it, and will probably write more.
+		a.watch(f, e.Name, asBusy)
+	case hasHoles:
+		// Its blocks can change even after a close, as minHole explains.
+		a.watch(f, e.Name, asQuiet)
+	case c.closed:
+		// Its writer is done. The next one shows in /proc, or by its own close.
+		a.unwatch(f, e.Name)
 	}
 }
 
@@ -76,12 +93,15 @@ func (a *account) withGrowth(f *folder, found file, before namedFile, c change) 
 		if before.writer != (writer{}) && (c.by == writer{} || found.bytes <= before.bytes) {
 			named.writer = before.writer
 		}
-	case found.isNew:
+	case found.isNew: // All of it is growth.
 	case f.listedAt.IsZero() || c.movedIn:
 		named.firstBytes = found.bytes
 	default:
-		// It was one of the folder's small old files, whose sizes are known only in sum.
-		named.firstBytes = max(min(found.bytes, a.largeFrom, f.sum.bytes-f.newInSum.bytes-f.ownBytes), 0)
+		// It was one of the folder's small old files, whose sizes are known only in sum. It is taken to have been as
+		// large as it can have been: no larger than it is now, than a small file, or than all those files together.
+		// So if they had 300 KiB and it now has 5 MiB, all but 300 KiB is growth.
+		oldSmallFiles := f.sum.bytes - f.newInSum.bytes - f.ownBytes
+		named.firstBytes = max(min(found.bytes, a.largeFrom, oldSmallFiles), 0)
 	}
 	return named
 }

@@ -155,15 +155,24 @@ func (a *account) subfolder(parent *folder, dir dirfd.Dir, name string, stat dir
 	return child, nil
 }
 
-// isUndiscovered reports whether a subfolder that is new to the account has been on the disk all along, and counted nowhere.
+// isUndiscovered reports whether a subfolder that is new to the account has been on the disk all along, and counted
+// nowhere. That can only be so for an old folder, during its area's first survey. The parent's state then decides:
+//
+//	listedAt  undiscovered  folded  the parent                             its old subfolder
+//	zero      true          false   is old, and has not been read yet      is undiscovered
+//	set       false         false   has only its own files in its sum      is undiscovered
+//	set       false         true    has its whole subtree in its sum       was counted in that sum
+//	zero      false         false   has just come out of a folded subtree  was counted in that subtree's sum
+//
+// For the last row, say that a had a/b/c folded into it and is listed again. That brings back a/b, not yet listed, and
+// a/b/c turns up in it next. A parent that has only just been made is in the same state. An old folder can only have
+// been moved into that, and is taken to have been counted where it was.
 func (a *account) isUndiscovered(parent *folder, stat dirfd.Stat) bool {
 	if parent.area == nil || parent.area.isMeasured() || a.isNew(stat) {
 		return false
 	}
-	// A folded sum has what was below it. That goes for all levels: when a is unfolded, a/b is new to the account and not yet
-	// listed, but its bytes and those of a/b/c have been counted before.
-	wasInASum := parent.folded || parent.listedAt.IsZero() && !parent.undiscovered
-	return !wasInASum
+	isUnfoldedOrNew := parent.listedAt.IsZero() && !parent.undiscovered
+	return !parent.folded && !isUnfoldedOrNew
 }
 
 // isNew reports whether a file or a folder was born after the account began.

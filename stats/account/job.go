@@ -101,7 +101,7 @@ func (a *account) failJob(f *folder, err error) {
 func (a *account) visit(f *folder, j *job, e walk.Entry) (enter bool) {
 	if !e.Stat.IsDir() {
 		before, _ := f.namedAt(e)
-		if j.found.index != nil && e.Depth == 0 {
+		if j.found.index != nil && !isInFoldedSubtree(e) {
 			// A listing can come to a name twice if it is renamed meanwhile.
 			a.removeFile(f, &j.found, e.Name)
 		}
@@ -113,7 +113,7 @@ func (a *account) visit(f *folder, j *job, e walk.Entry) (enter bool) {
 	}
 	// A survey leaves a folded subtree folded.
 	staysFolded := j.changes == nil && f.folded && f.children[string(e.Name.Bytes())] == nil
-	if e.Depth == 0 && !staysFolded {
+	if !isInFoldedSubtree(e) && !staysFolded {
 		if a.isLeftUnread(f, e) {
 			return false
 		}
@@ -132,7 +132,7 @@ func (a *account) visit(f *folder, j *job, e walk.Entry) (enter bool) {
 }
 
 func (f *folder) namedAt(e walk.Entry) (namedFile, bool) {
-	if e.Depth > 0 {
+	if isInFoldedSubtree(e) {
 		return namedFile{}, false
 	}
 	before, found := f.named[string(e.Name.Bytes())]
@@ -140,7 +140,7 @@ func (f *folder) namedAt(e walk.Entry) (namedFile, bool) {
 }
 
 func (j *job) changeOf(e walk.Entry) change {
-	if j.changes == nil || e.Depth > 0 {
+	if j.changes == nil || isInFoldedSubtree(e) {
 		return change{}
 	}
 	c, noted := j.changes.names[string(e.Name.Bytes())]

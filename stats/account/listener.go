@@ -51,7 +51,8 @@ type heardOf struct {
 }
 
 // listener empties the kernel's queues into an inbox, on a goroutine of its own. It reads no folder, so a slow disk cannot
-// make a queue overflow. It starts no pass unless the inbox grows large: the next reader's CatchUp does.
+// make a queue overflow. It starts no pass unless the inbox grows large: Accounts.CatchUp does, which the agent
+// calls before each report (catchUp in agent/schedule.go). That pass takes the inbox in noteEvents.
 type listener struct {
 	group  *notify.Group
 	closes *notify.Closes

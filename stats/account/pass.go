@@ -104,6 +104,7 @@ func (a *account) pass(plan *Plan) (next time.Time) {
 		look, a.now = wider, time.Now()
 	}
 	a.forgetIdle()
+	// Accounts.Snapshots reads it. The agent calls that for each report, from Ledger.Latest.
 	a.snapshot.Store(a.publish())
 	return a.nextDeadline()
 }
@@ -142,7 +143,7 @@ func (a *account) nextDeadline() (next time.Time) {
 			consider(later(area.budget.NextAllowed(), now))
 		}
 		switch need := a.needOf(area); {
-		case need == audit: // Audits go on in the passes that are made anyway.
+		case !need.isPressing(): // Audits go on in the passes that are made anyway.
 		case area.survey != nil && !area.survey.isAudit:
 			consider(later(a.surveyBudget(area).NextAllowed(), now))
 		default:

@@ -100,7 +100,10 @@ func (a *account) withoutReserves(seen level) level {
 		if mostOfAll != 0 {
 			share := int64(float64(most(r)) * min(float64(moved)/float64(mostOfAll), 1))
 			r.bytes, seen = r.bytes+share, seen.plus(-share)
-			// A fall may last for only a moment, so it lets the reserve rise again by as much.
+			// A rise uses mayRise up, and a fall adds to it, since the fall may not be writeback at all. Say 20 KiB are
+			// deleted, and one pass sees that in statfs before it has counted it. The remainder falls, and the reserve
+			// loses 20 KiB that XFS still holds. The next pass counts the deletion, and the remainder rises again with
+			// no write to explain it. The reserve must be able to take those 20 KiB back.
 			r.mayRise.spend(share)
 		}
 		r.mayRise.age(a.now, explainsFor)

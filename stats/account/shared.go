@@ -22,7 +22,12 @@ type sharedFile struct {
 	names   int32
 	holders []holder
 	// hasStaleNames is true if it has been seen with one name only. That name is then in a folder's sum, and those that names
-	// counts have gone, though their folders may not be looked at again for a while.
+	// counts have gone, though their folders may not be looked at again for a while. Say it is known as a/x and b/x:
+	//
+	//  1. After "rm b/x", a is looked at before b. a/x goes into a's sum, b/x is still counted here, and this is set.
+	//  2. After "ln a/x c/x", it has two links and two known names, b/x and c/x. So none seems to be missing, and the
+	//     file would count both here and in a's sum.
+	//  3. Because this is set, findOtherNames looks for a/x all the same, and clears it.
 	hasStaleNames bool
 	// extents are those that it has in common with other files.
 	extents []dirfd.Extent
@@ -251,7 +256,9 @@ func (sums overlapSums) add(areas []*area, size amount) {
 	}
 	sum := sums[string(key)]
 	if sum == nil {
-		sum = &overlap{areas: slices.Clone(areas), elsewhere: len(areas) == 1}
+		// Hard links always come with several areas. One alone is a clone with no known original: see sum in clones.go.
+		lacksOriginal := len(areas) == 1
+		sum = &overlap{areas: slices.Clone(areas), elsewhere: lacksOriginal}
 		sums[string(key)] = sum
 	}
 	sum.size = sum.size.plus(size)

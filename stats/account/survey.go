@@ -37,8 +37,11 @@ type surveyResult struct {
 type need int
 
 const (
-	// audit is for an area with nothing against it. It finds changes that are too small for the check, or that cancel out.
-	audit need = iota
+	// never is for an area that the plan does not ask to read.
+	never need = iota
+	// audit is for an area with nothing against it, which is still surveyed now and then. That finds changes that are too
+	// small for the check, or that cancel out.
+	audit
 	// firstReading is for an area that has no number yet, and sweep for one that may have lost events.
 	firstReading
 	sweep
@@ -49,6 +52,9 @@ const (
 	refresh
 	needCount
 )
+
+// isPressing reports whether something calls for a survey.
+func (n need) isPressing() bool { return n != never && n != audit }
 
 const (
 	// An area is searched once it has been in doubt for searchAfter. Most doubts end sooner, as the next events come. Other areas
@@ -79,7 +85,7 @@ func newSurveyPaces(l limits) surveyPaces {
 func (a *account) needOf(area *area) need {
 	switch {
 	case !area.isRead:
-		return audit
+		return never
 	case !area.isMeasured() && area.err == nil:
 		return firstReading
 	case !area.refreshAskedAt.IsZero():
@@ -113,7 +119,7 @@ func (a *account) markUrgent(paths map[string]bool) {
 			continue
 		}
 		// For a large area that the check vouches for, the scan of /proc in this pass is enough.
-		if area := f.area; area.size.inodes < maxRefreshInodes || a.needOf(area) != audit {
+		if area := f.area; area.size.inodes < maxRefreshInodes || a.needOf(area).isPressing() {
 			area.refreshAskedAt = a.now
 		}
 	}
@@ -135,8 +141,10 @@ func (s *spacing) interval(cost time.Duration, weight, cpu float64) time.Duratio
 	return time.Duration(min(math.Sqrt(float64(cost+surveyOverhead)/weight)*s.sum/cpu, math.MaxInt64/2))
 }
 
+func (a *account) isGrowing(area *area) bool { return a.now.Sub(area.grewAt) < growingFor }
+
 func (a *account) weightOf(area *area) float64 {
-	if a.now.Sub(area.grewAt) < growingFor {
+	if a.isGrowing(area) {
 		return growingWeight
 	}
 	return 1
@@ -148,7 +156,7 @@ func (a *account) startSurveys(alsoDue bool) {
 	for _, area := range a.areas {
 		if need := a.needOf(area); need == firstReading && area.survey == nil {
 			a.beginSurvey(area, time.Time{})
-		} else if alsoDue && (need != audit || area.hasPriority) {
+		} else if alsoDue && (need.isPressing() || area.hasPriority) {
 			spacings[need].add(area.lastSurvey.cost, a.weightOf(area))
 		}
 	}
@@ -158,8 +166,8 @@ func (a *account) startSurveys(alsoDue bool) {
 	for _, area := range a.areas {
 		need := a.needOf(area)
 		// An audit may have begun an hour ago, and proves nothing of what has happened since. So it gives way.
-		isUnderWay := area.survey != nil && (need == audit || !area.survey.isAudit)
-		if isUnderWay || !area.isRead || !a.isSurveyDue(area, need, spacings[need]) {
+		isUnderWay := area.survey != nil && (!need.isPressing() || !area.survey.isAudit)
+		if isUnderWay || !a.isSurveyDue(area, need, spacings[need]) {
 			continue
 		}
 		var changedSince time.Time
@@ -173,10 +181,14 @@ func (a *account) startSurveys(alsoDue bool) {
 }
 
 func (a *account) isSurveyDue(area *area, need need, spaced spacing) bool {
-	last, weight := area.lastSurvey, a.weightOf(area)
-	age, doubtedFor := a.now.Sub(later(last.started, area.failedAt)), a.now.Sub(area.doubtedSince)
+	last := area.lastSurvey
+	age := a.now.Sub(later(last.started, area.failedAt))
+	// A young doubt may end by itself. An area that is surveyed for being polled or unreadable may have none to wait for.
+	hasDoubtYoungerThan := func(d time.Duration) bool { return !area.doubtedSince.IsZero() && a.now.Sub(area.doubtedSince) < d }
 	switch need {
-	case sweep:
+	case never:
+		return false
+	case firstReading, sweep:
 		return true
 	case refresh:
 		// However often it is asked for, an area is surveyed for at most half of the time.
@@ -188,16 +200,16 @@ func (a *account) isSurveyDue(area *area, need need, spaced spacing) bool {
 			return age >= minHostAuditGap
 		}
 	case search:
-		if doubtedFor < searchAfter || weight == 1 && age < minSurveyGap {
+		if hasDoubtYoungerThan(searchAfter) || !a.isGrowing(area) && age < minSurveyGap {
 			return false
 		}
-	default:
+	case recount:
 		// While changes wait to be counted, the disk cannot add up, and no survey would alter that.
-		if doubtedFor < recountAfter || age < recountAfter || a.balance.isLagging && !a.isPolled(area) {
+		if hasDoubtYoungerThan(recountAfter) || age < recountAfter || a.balance.isLagging && !a.isPolled(area) {
 			return false
 		}
 	}
-	return age >= spaced.interval(last.cost, weight, a.surveys[need].CPU)
+	return age >= spaced.interval(last.cost, a.weightOf(area), a.surveys[need].CPU)
 }
 
 func (a *account) beginSurvey(area *area, changedSince time.Time) {

@@ -46,7 +46,7 @@ type writers struct {
 	polled, scanned lastLook
 	// awaitsScan is true while the remainder calls for a scan that has to wait.
 	awaitsScan bool
-	// hasDrifted is true if the remainder has moved at all since the last scan.
+	// hasDrifted is true if the remainder may have moved at all since the last scan. firstLook then scans again at leisure.
 	hasDrifted bool
 	// usualChange is the average of the bytes that the last passes have counted, and lastCounted their sum at the last one.
 	usualChange, lastCounted int64
@@ -72,6 +72,7 @@ func (a *account) initWriters() {
 	w := &a.writers
 	w.watched, w.maxScanGap = map[watchedFile]time.Time{}, a.limits.maxScanGap
 	w.open.Owner = a.options.Owner
+	// noteWrites has the set poll and scan, and the set calls this for each open file that is new or has changed its size.
 	w.open.Changed = func(f *openfiles.File) {
 		if !f.Deleted {
 			a.notePath(f.Path, change{by: unique.Make(f.Owner)})
@@ -85,15 +86,23 @@ func (a *account) initWriters() {
 	}
 }
 
-// watch has a file polled by its name: in every pass for a while if it has just changed, and otherwise with the quiet files.
-func (a *account) watch(f *folder, name dirfd.Name, hasChanged bool) {
+// watchAs is how often a watched file is polled at first.
+type watchAs int
+
+const (
+	asBusy  watchAs = iota // in every pass, until it has not changed for openfiles.BusyFor
+	asQuiet                // only with the quiet files
+)
+
+// watch has a file polled by its name. If there is no room, a busy file takes the place of any other.
+func (a *account) watch(f *folder, name dirfd.Name, as watchAs) {
 	watched, key := a.writers.watched, watchedFile{f, name.String()}
 	_, isWatched := watched[key]
-	if a.events.listener == nil || isWatched && !hasChanged {
+	if a.events.listener == nil || isWatched && as == asQuiet {
 		return
 	}
 	if !isWatched && len(watched) >= maxWatched {
-		if !hasChanged {
+		if as == asQuiet {
 			return
 		}
 		for other := range watched {
@@ -101,7 +110,7 @@ func (a *account) watch(f *folder, name dirfd.Name, hasChanged bool) {
 			break
 		}
 	}
-	if watched[key] = a.now; !hasChanged {
+	if watched[key] = a.now; as == asQuiet {
 		watched[key] = a.now.Add(-openfiles.BusyFor)
 	}
 }
@@ -131,37 +140,63 @@ func (w *writers) mayScan(now time.Time) bool {
 	return now.Sub(w.scanned.at) >= gap
 }
 
-// widerLook takes the outcome of a pass that made the look done. It returns the look that may explain a move of the remainder.
-func (w *writers) widerLook(now time.Time, seen level, counted int64, done look, isLagging bool) look {
+// recordLook takes the outcome of a pass: the look that it made, the remainder that it saw, and all that is counted now.
+func (w *writers) recordLook(done look, seen level, counted int64) {
 	w.usualChange += (abs(counted-w.lastCounted) - w.usualChange) / averagedPasses
-	w.lastCounted, w.awaitsScan = counted, false
-	if w.polled.level = w.polled.level.narrowedBy(seen); done >= quietFiles {
+	w.lastCounted = counted
+
+	// Each kind of look has a level from which later moves are measured. Making the look sets it, and other passes narrow it.
+	if done >= quietFiles {
 		w.polled.level = seen
+	} else {
+		w.polled.level = w.polled.level.narrowedBy(seen)
 	}
 	if done == everyProcess {
+		// If the disk changed during the scan, the level is a range, and a move within that range would never show.
 		w.scanned.level, w.hasDrifted = seen, seen.low != seen.high
-		return done
+	} else {
+		w.scanned.level = w.scanned.level.narrowedBy(seen)
+		w.hasDrifted = w.hasDrifted || !seen.isNear(w.scanned.level, 0)
 	}
-	w.scanned.level = w.scanned.level.narrowedBy(seen)
-	w.hasDrifted = w.hasDrifted || !seen.isNear(w.scanned.level, 0)
+}
+
+// callsForScan reports whether the remainder has moved far since the last scan. Far is more than 64 KiB on a quiet disk.
+// On a busy one, writes that a pass catches halfway move it too, so far is more than a pass's usual changes. But a move
+// that stops timestamps is always far, and so are minNotableInodes new inodes.
+func (w *writers) callsForScan(seen level) bool {
 	tolerance := min(max(w.usualChange, minScanTolerance), maxScanTolerance)
-	callsForScan := !seen.isNear(w.scanned.level, tolerance) || seen.inodes-w.scanned.level.inodes >= minNotableInodes
+	return !seen.isNear(w.scanned.level, tolerance) || seen.inodes-w.scanned.level.inodes >= minNotableInodes
+}
+
+// widerLook returns the look that may explain a move of the remainder, or done if the pass is to look no further.
+//
+//	The remainder has moved             The next look
+//	not at all                          none
+//	a little since the last poll        quietFiles, as often as its cost allows
+//	far since the last scan             quietFiles, and if that does not explain it, everyProcess
+//
+// awaitsScan is true if that scan is needed, and the last one is too recent to allow it.
+func (w *writers) widerLook(now time.Time, done look, seen level, isLagging bool) (wider look, awaitsScan bool) {
+	callsForScan := w.callsForScan(seen)
 	switch {
+	case done == everyProcess:
+		return done, false
 	case isLagging && now.Sub(w.scanned.at) < maxScanWait:
 		// The changes that are still to be counted are the likelier cause.
-		return done
+		return done, false
 	case callsForScan && done == busyFiles:
 		// The cheaper look comes first.
-		return quietFiles
+		return quietFiles, false
 	case callsForScan && w.mayScan(now):
-		return everyProcess
+		return everyProcess, false
 	case callsForScan:
-		w.awaitsScan = w.hasEvents
+		// With no events, timestamps rest on surveys and need not wait.
+		return done, w.hasEvents
 	case !seen.isNear(w.polled.level, 0) && now.Sub(w.polled.at) >= pace.Interval(w.polled.cost, recountCPU):
 		// A move that is too small for a scan is still worth a poll.
-		return quietFiles
+		return quietFiles, false
 	}
-	return done
+	return done, false
 }
 
 // noteWrites polls the files that a look covers, and notes those that have changed on their folders.
