@@ -24,7 +24,7 @@ import (
 )
 
 const (
-	// gatherGap is the least time between two rounds, and askGap between two that only a reader asks for.
+	// gatherGap is the least time between two gatherings, and askGap between two that only a reader asks for.
 	gatherGap, askGap = 200 * time.Millisecond, 500 * time.Millisecond
 	// A new pod's folders appear one by one, so searches go on for settleFor after a change, settleEvery apart.
 	settleFor, settleEvery = 3 * time.Second, time.Second
@@ -34,7 +34,7 @@ const (
 	refreshAfter = time.Minute
 )
 
-// gathered is the result of a round. It is immutable.
+// gathered is the result of a gathering. It is immutable.
 type gathered struct {
 	at      time.Time
 	owners  *owners.Map
@@ -56,7 +56,7 @@ type gatherer struct {
 	volumeFolders atomic.Pointer[[]string]
 	finderLearnt  atomic.Bool
 	wake          beat.Alarm
-	// Out: the result, and the start of the last round that has ended.
+	// Out: the result, and the start of the last gathering that has ended.
 	result atomic.Pointer[gathered]
 	done   beat.Mark
 
@@ -85,7 +85,7 @@ func newGatherer(options Options, accounts *account.Accounts) *gatherer {
 	return g
 }
 
-// handOver takes a tick's facts, and starts a round if they have news.
+// handOver takes a tick's facts, and starts a gathering if they have news.
 func (g *gatherer) handOver(in *input) {
 	last := g.input.Swap(in)
 	if in.movesPodsSince(last) {
@@ -104,7 +104,7 @@ func (g *gatherer) askAbout(folders []string) {
 	}
 }
 
-// ask starts a round unless there was one a moment ago, and returns the function that waits for it.
+// ask starts a gathering unless there was one a moment ago, and returns the function that waits for it.
 func (g *gatherer) ask() (await func(context.Context)) {
 	since := time.Now().Add(-askGap)
 	if !g.done.Reached(since) {
@@ -118,7 +118,7 @@ func (g *gatherer) run(ctx context.Context) {
 	for next := (time.Time{}); g.wake.SleepUntil(ctx, next); {
 		started := time.Now()
 		if in := g.input.Load(); in != nil && in.Kubelet.Root != "" {
-			next = g.round(in, started)
+			next = g.gather(in, started)
 		}
 		g.done.Set(started)
 		if madeAMap := g.mapped.at.Equal(started); madeAMap {
@@ -127,13 +127,16 @@ func (g *gatherer) run(ctx context.Context) {
 	}
 }
 
-// round makes a new Map if anything that it is made from has changed. It returns when the next round is due, or the zero time.
-func (g *gatherer) round(in *input, now time.Time) (next time.Time) {
+// gather makes a new Map if anything that it is made from has changed. It returns when to gather next, or the zero time.
+func (g *gatherer) gather(in *input, now time.Time) (next time.Time) {
 	last, runtime, evidence := g.result.Load(), g.runtime.latest(), g.investigator.latest.Load()
 	was, answered := g.mapped, in.Cluster.Current() && runtime.inventory != nil && runtime.err == nil && !g.runtime.isSilent()
 	podsChanged, claimsChanged := g.findPods(in, now), g.claims.update(in, *g.volumeFolders.Load())
 	sourcesChanged := in.hasNewsSince(was.input) || runtime.inventory != was.runtime.inventory || answered != was.answered || evidence != was.evidence
-	isDue := now.Sub(was.at) >= refreshAfter || last != nil && last.owners.AwaitsSuspect && now.Sub(was.at) >= suspectEvery/2
+	// Each gathering sets the timer anew. If one that came just short of suspectEvery made no Map, the wait would nearly
+	// double. So one in the second half of the wait makes it early.
+	isDueForSuspect := last != nil && last.owners.AwaitsSuspect && now.Sub(was.at) >= suspectEvery/2
+	isDue := isDueForSuspect || now.Sub(was.at) >= refreshAfter
 
 	result := &gathered{at: now, runtime: runtime, memory: podfolders.SampleMemory(g.options.Host, g.pods, in.Cluster)}
 	if podsChanged || claimsChanged || sourcesChanged || isDue {
@@ -156,18 +159,20 @@ func (g *gatherer) round(in *input, now time.Time) (next time.Time) {
 
 // findPods searches for the pods' folders if they may have changed, and reports whether they have.
 func (g *gatherer) findPods(in *input, now time.Time) (changed bool) {
-	search := podfolders.Input{Mounts: in.Mounts, Layout: in.Kubelet.Layout, Runtime: in.Kubelet.Runtime, Since: g.search.Since}
-	if search != g.search {
-		search.Since, g.changedAt = now, now
-	}
-	if g.search = search; g.finder.Changed(search) {
+	if was := g.search; in.Mounts != was.Mounts || in.Kubelet.Layout != was.Layout || in.Kubelet.Runtime != was.Runtime {
+		g.search = podfolders.Input{Mounts: in.Mounts, Layout: in.Kubelet.Layout, Runtime: in.Kubelet.Runtime, Since: now}
 		g.changedAt = now
 	}
-	if learnt := g.finderLearnt.Swap(false); !learnt && now.Sub(g.changedAt) > settleFor+settleEvery && now.Sub(g.searchedAt) < refreshAfter {
+	if g.finder.Changed(g.search) {
+		g.changedAt = now
+	}
+	// The last timer is set just before settleFor ends, and so fires up to settleEvery after it. That one must still search.
+	isSettling := now.Sub(g.changedAt) <= settleFor+settleEvery
+	if learnt := g.finderLearnt.Swap(false); !learnt && !isSettling && now.Sub(g.searchedAt) < refreshAfter {
 		return false
 	}
 	before := g.pods
-	g.pods, g.searchedAt = g.finder.Search(search), now
+	g.pods, g.searchedAt = g.finder.Search(g.search), now
 	return !reflect.DeepEqual(before, g.pods)
 }
 

@@ -98,6 +98,7 @@ func (l *Ledger) Latest() Measured {
 }
 
 // Update hands the tick's facts to the gatherer, and returns the three views of the disks. It does no I/O.
+// The loop puts them into the report, which agent/run.go stores for publish/metrics and the other readers.
 func (l *Ledger) Update(node source.Facts, volumes []api.Volume, latest Measured) ([]api.Pod, []api.Disk, api.Usage) {
 	g, gathered := l.gatherer, latest.gathered
 	g.handOver(&input{Facts: node, volumes: volumes})

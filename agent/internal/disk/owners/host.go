@@ -53,8 +53,9 @@ type hostPathMount struct {
 	// path is from the root of its filesystem.
 	path           string
 	podUID, volume string
-	// isWide is true if the host's own programs are the likelier writers in it, as in /var/log.
-	isWide bool
+	// hasKubeletsFolders is true if the kubelet's root or the pods' logs lie in it, as with / or /var/log. An unknown
+	// writer there is more likely one of the host's own programs than the pod.
+	hasKubeletsFolders bool
 }
 
 // addHostPathMounts notes who may write where, so that growth can be put down to a pod's volume.
@@ -63,8 +64,8 @@ func (m *mapper) addHostPathMounts() {
 		for written, volume := range s.hostPaths {
 			dir := m.resolve(written)
 			if d, p := m.locate(dir); d != nil {
-				isWide := fspath.Within(dir, m.Layout.Root) || fspath.Within(dir, m.Layout.PodLogs)
-				d.hostPathMounts = append(d.hostPathMounts, hostPathMount{p, uid, volume, isWide})
+				hasKubeletsFolders := fspath.Within(dir, m.Layout.Root) || fspath.Within(dir, m.Layout.PodLogs)
+				d.hostPathMounts = append(d.hostPathMounts, hostPathMount{p, uid, volume, hasKubeletsFolders})
 				// Growth is known by area, so a hostPath that is too small to have a line of its own is one all the same.
 				d.mark(p, account.Mark{})
 			}
@@ -78,18 +79,20 @@ func (m *mapper) addHostPathMounts() {
 	}
 }
 
-// hostPathGrowth returns what the pods have added to the host's folders, by the pod's UID and the name of its volume.
-func (d *diskSplit) hostPathGrowth(trends *Trends) map[trendKey]stats.Usage {
-	certain, guessed := map[trendKey]stats.Usage{}, map[trendKey]stats.Usage{}
-	keyOf := func(uid, volume string) trendKey {
-		return trendKey{device: d.Device, of: ofGuessedGrowth, uid: uid, name: cmp.Or(volume, d.Device.String())}
-	}
+// podVolume is a pod's UID and the name of one of its volumes, or the disk's number if the volume is not known.
+type podVolume struct{ uid, name string }
+
+// hostPathGrowth returns what the pods have added to the host's folders. That is all that their own processes are known to
+// have written, and a part of what is guessed to be theirs because the writer had exited.
+func (d *diskSplit) hostPathGrowth(trends *Trends) map[podVolume]stats.Usage {
+	charged, guessed := map[podVolume]stats.Usage{}, map[podVolume]stats.Usage{}
+	keyOf := func(uid, volume string) podVolume { return podVolume{uid, cmp.Or(volume, d.Device.String())} }
 	for i := range d.areas {
 		area := &d.areas[i]
 		for _, growth := range area.Growth {
 			// What a pod writes in a claim is the claim's.
 			if uid, volume := d.writerOf(area.GrowthIn, growth); uid != "" && area.Kind != api.OwnerClaim {
-				sums, key := certain, keyOf(uid, volume)
+				sums, key := charged, keyOf(uid, volume)
 				if growth.Anonymous {
 					sums = guessed
 				}
@@ -97,16 +100,18 @@ func (d *diskSplit) hostPathGrowth(trends *Trends) map[trendKey]stats.Usage {
 			}
 		}
 	}
-	// What an unknown process added before a pod came cannot be that pod's.
+	// What an unknown process added before a pod came cannot be that pod's. So a guess is charged only as far as it has
+	// risen above its lowest: if it was 40 MiB when the pod came and is 47 MiB now, that is 7 MiB.
 	for _, mount := range d.hostPathMounts {
 		if _, isAnArea := d.Plan.Marks[mount.path]; isAnArea {
 			key := keyOf(mount.podUID, mount.volume)
-			if since := trends.aboveLowest(key, guessed[key]); since.Bytes > 0 || since.Inodes > 0 {
-				certain[key] = plus(certain[key], since)
+			past := trendKey{device: d.Device, of: ofGuessedGrowth, uid: key.uid, name: key.name}
+			if since := trends.aboveLowest(past, guessed[key]); since.Bytes > 0 || since.Inodes > 0 {
+				charged[key] = plus(charged[key], since)
 			}
 		}
 	}
-	return certain
+	return charged
 }
 
 // writerOf returns the pod that has added some growth to a folder, and the volume that it wrote through, if that is known.
@@ -118,7 +123,7 @@ func (d *diskMap) writerOf(folder string, growth account.Growth) (podUID, volume
 	}
 	var innermost hostPathMount
 	for _, mount := range d.hostPathMounts {
-		mayBeTheWriter := mount.podUID == growth.Owner || growth.Anonymous && !mount.isWide
+		mayBeTheWriter := mount.podUID == growth.Owner || growth.Anonymous && !mount.hasKubeletsFolders
 		if !mayBeTheWriter || !isAround(mount.path) {
 			continue
 		}

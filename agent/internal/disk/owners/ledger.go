@@ -57,8 +57,9 @@ type ledger struct {
 // tally is what has been counted for one owner.
 type tally struct {
 	*owner
+	// Usage has the oldest time of its areas, or zero if none of them has one that counts.
 	stats.Usage
-	// isPartial is true while some of it has not been read to its end.
+	// isPartial is true while some of it has not been read to its end. Its line then has no time, whatever Usage has.
 	isPartial bool
 	// keptBytes is how much of it others keep too.
 	keptBytes int64
@@ -101,19 +102,14 @@ func (l *ledger) addAreas(inventoryAt time.Time) {
 		if !area.IsRead {
 			continue
 		}
-		used := stats.Usage{Time: area.Time, Bytes: area.Bytes - area.doubledBytes, Inodes: area.Inodes - area.doubledInodes}
-		switch {
-		case area.Time.IsZero():
+		used := stats.Usage{Bytes: area.Bytes - area.doubledBytes, Inodes: area.Inodes - area.doubledInodes}
+		if isReadToItsEnd := !area.Time.IsZero(); !isReadToItsEnd {
 			t.isPartial = true
-		case area.isImage:
-			used.Time = inventoryAt
-		case area.part != nil:
-			used.Bytes += area.ReservedBytes
-		case area.Kind == api.OwnerPods && area.Bytes < minNotable:
-			used.Time = time.Time{} // These are the bare folders around its parts, in which it cannot write.
-		default:
-			// A newer time would suggest that the ledger is whole up to then, while a large new neighbour may still lack its line.
-			used.Time = earlierKnown(used.Time, listedUntil[i])
+		} else if !area.isBarePodFolder() {
+			used.Time = area.timeInLedger(inventoryAt, listedUntil[i])
+			if area.part != nil {
+				used.Bytes += area.ReservedBytes // Any other area's is overhead.
+			}
 		}
 		if t.Usage = plus(t.Usage, used); area.shared {
 			t.keptBytes += used.Bytes
@@ -122,6 +118,29 @@ func (l *ledger) addAreas(inventoryAt time.Time) {
 		}
 	}
 	l.addOverhead()
+}
+
+// isBarePodFolder reports whether an area is only a folder around a pod's parts, such as the one that has its containers'
+// log folders. The pod cannot write there, and the account is slow to confirm an area with no Priority. So its time is
+// left out, or a few KiB would make the whole pod's line look old. From minNotable there is more in it than folders.
+func (area *ownedArea) isBarePodFolder() bool {
+	return area.Kind == api.OwnerPods && area.part == nil && area.Bytes < minNotable
+}
+
+// timeInLedger returns the time that a measured area gives its owner's line. listedUntil is the time up to which no other
+// owner has appeared beside it or around it.
+func (area *ownedArea) timeInLedger(inventoryAt, listedUntil time.Time) time.Time {
+	switch {
+	case area.isImage:
+		// Its files never change, so its size holds for as long as the runtime is known to have it.
+		return inventoryAt
+	case area.part != nil:
+		// It has the same time as in the view of the pods.
+		return area.Time
+	}
+	// Say /var/log/dumps was right at 12:00:30, and /var/log was last listed at 12:00:00. The line says 12:00:00. A newer
+	// time would suggest that the ledger is whole up to then, while a large new folder in /var/log may still lack its line.
+	return earlierKnown(area.Time, listedUntil)
 }
 
 func (l *ledger) addOverhead() {

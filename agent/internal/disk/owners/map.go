@@ -47,6 +47,9 @@ type owner struct {
 	isImage bool
 }
 
+// isOfAPod reports whether an owner is a pod, what is left of one, or one of its dead containers. Only those have a UID.
+func (o *owner) isOfAPod() bool { return o.UID != "" }
+
 // title is an owner's title to one path, and to what lies below it.
 type title struct {
 	*owner
@@ -97,7 +100,8 @@ type mapper struct {
 	volumes []volume
 }
 
-// NewMap gives out the titles. Where two owners want one path, the first gets it.
+// NewMap gives out the titles. Where two owners want one path, the first gets it, so the order matters. Only addPart
+// replaces a title.
 func NewMap(node Node) *Map {
 	m := &mapper{Node: node, disks: map[stats.Device]*diskMap{}, specs: map[string]spec{}}
 	m.result = &Map{UnreferencedSince: map[string]time.Time{}, disks: m.disks, podOwners: map[string]*owner{}}
@@ -107,14 +111,19 @@ func NewMap(node Node) *Map {
 	for _, device := range node.Disks {
 		m.addNodeDisk(device)
 	}
+	// The pods come before the runtime's store, which knows them only by UID. Their parts need the owners from both.
 	m.addPodFolders()
 	m.addStore()
 	m.addParts()
+	// A layer is stray if none of those has it.
 	m.addStrayLayers()
+	// A pod may mount a claim's folder or the journal as a hostPath. They come first, since their names say more.
 	m.addClaims()
 	m.addJournal()
 	m.addHostPaths()
+	// What a mount hides may be offered for deletion, so every other owner has had its turn.
 	m.addHidden()
+	// This gives no titles.
 	m.addHostPathMounts()
 	return m.result
 }
@@ -183,6 +192,8 @@ func (m *mapper) addParts() {
 	})
 }
 
+// addPart marks one folder of a pod with Priority. That is what makes an emptyDir, a layer or a log folder an area of the
+// account, with a size and a time of its own. The folder gets a title that names the part, in place of any that it had.
 func (m *mapper) addPart(podUID string, folder podfolders.Folder, overlayPoint string) *part {
 	mount, found := m.Mounts.Containing(folder.Path)
 	added := &part{Folder: folder, number: m.result.parts, device: mount.Device, deviceNumber: mount.Device.String()}
@@ -192,7 +203,7 @@ func (m *mapper) addPart(podUID string, folder podfolders.Folder, overlayPoint s
 	d, p := m.addDisk(mount.Device), fspath.Through(mount, folder.Path)
 	t, isOwned := d.titleAround(p)
 	// It stays with the owner around it only if that is a pod, a dead container or a suspect.
-	if !isOwned || t.UID == "" && !t.isSuspect {
+	if !isOwned || !t.isOfAPod() && !t.isSuspect {
 		t = title{owner: m.result.podOwners[podUID]}
 	}
 	added.fsPath, t.part = p, added
@@ -202,6 +213,8 @@ func (m *mapper) addPart(podUID string, folder podfolders.Folder, overlayPoint s
 		d.plan.Overlays[folder.Overlay] = account.Overlay{Upper: p, Point: overlayPoint}
 	}
 	if folder.Kind == api.PartOther && folder.Name == podfolders.OtherPod {
+		// These titles have no part, which cuts the folders out of this one. So files that lie hidden beneath a volume's
+		// mount point are not in the pod's usage, and addHidden can give them a line of their own.
 		for _, name := range podfolders.MountFolders {
 			d.give(path.Join(p, name), t.owner)
 		}

@@ -89,7 +89,7 @@ func (d *diskSplit) countOnce(overlap account.Overlap) {
 	if len(overlap.Areas) == 0 {
 		return
 	}
-	keeper := max(slices.IndexFunc(overlap.Areas, func(i int) bool { return d.areas[i].UID == "" }), 0)
+	keeper := max(slices.IndexFunc(overlap.Areas, func(i int) bool { return !d.areas[i].isOfAPod() }), 0)
 	keepersOwner := d.areas[overlap.Areas[keeper]].owner
 	hasOneOwner := !slices.ContainsFunc(overlap.Areas, func(i int) bool { return d.areas[i].owner != keepersOwner })
 	for n, i := range overlap.Areas {
