@@ -73,7 +73,8 @@ func seenByKubelet(part api.Part) bool {
 }
 
 // holdAgainstLimits fills in what the kubelet counts against each of a pod's limits.
-// Against a container's limit it counts the logs, and the layer only where images have no disk of their own.
+// Against a container's limit it counts the logs, and the layer only while the container runs and images have no
+// disk of their own.
 func holdAgainstLimits(p *api.Pod, layersCount bool) {
 	hold := func(counts func(api.Part) bool) *int64 {
 		var used partSum
@@ -92,7 +93,7 @@ func holdAgainstLimits(p *api.Pod, layersCount bool) {
 		if limited.LimitBytes != nil {
 			p.Parts[i].LimitUsedBytes = hold(func(part api.Part) bool {
 				if limited.Kind == api.PartLayer {
-					return part.Name == limited.Name && (part.Kind == api.PartLogs || part.Kind == api.PartLayer && layersCount)
+					return part.Name == limited.Name && (part.Kind == api.PartLogs || part.Kind == api.PartLayer && layersCount && !part.Exited)
 				}
 				return part.Name == limited.Name && part.Kind == limited.Kind
 			})

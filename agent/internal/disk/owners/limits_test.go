@@ -52,3 +52,12 @@ func TestASidecarsLimitCountsOnlyTowardsThePods(t *testing.T) {
 		t.Errorf("the limits are %v, and the pod's is %d", s.limits, *s.limit)
 	}
 }
+
+func TestAnExitedLayerCountsAgainstNoLimit(t *testing.T) {
+	pod := api.Pod{Parts: []api.Part{partOf(api.PartLayer, "a", 30, new(int64(100))), partOf(api.PartLogs, "a", 20, nil)}}
+	pod.Parts[0].Exited = true
+	holdAgainstLimits(&pod, true)
+	if container, whole := *pod.Parts[0].LimitUsedBytes, *pod.LimitUsedBytes; container != 20 || whole != 20 {
+		t.Errorf("%d is held against the container and %d against the pod, want only the logs' 20", container, whole)
+	}
+}
