@@ -189,6 +189,7 @@ func (l *ledger) lines() api.Disk {
 		case isSmall && t.around != nil:
 			t.around.Usage, t.around.keptBytes = plus(t.around.Usage, t.Usage), t.around.keptBytes+t.keptBytes
 			t.around.hasLineInside = t.around.hasLineInside || t.hasLineInside
+			t.around.isPartial = t.around.isPartial || t.isPartial
 		case t.Bytes != 0 || t.Inodes != 0:
 			line := l.lineOf(t)
 			byKind[line.Kind] = append(byKind[line.Kind], line)

@@ -223,3 +223,12 @@ func TestAnUnknownWritersGrowthIsAPodsOnlySinceItCame(t *testing.T) {
 		}
 	}
 }
+
+func TestALineHasNoTimeWhileASmallFolderInItIsPartlyRead(t *testing.T) {
+	s := newScene(map[string]int64{"/var/log": 20, "/var/log/new": 1})
+	s.snapshot.Areas[s.area("/var/log/new")].Time = time.Time{}
+	_, ledger := s.views()
+	if got := ledger.Owners[0]; got.Name != "/var/log" || got.UsedBytes != 21*mebibyte || !got.Time.IsZero() {
+		t.Errorf("%s has %d bytes at %v, want /var/log with 21 MiB and no time", got.Name, got.UsedBytes, got.Time)
+	}
+}
