@@ -107,8 +107,8 @@ func (l *Ledger) Update(node source.Facts, volumes []api.Volume, latest Measured
 	}
 	defer l.trends.ForgetUnused()
 	split := gathered.owners.Split(latest.snapshots)
-	pods := split.Pods(owners.PodInput{Filesystems: node.Filesystems, Memory: gathered.memory, SearchedAt: gathered.at}, &l.trends)
-	usage := split.Usage(pods, &l.trends)
+	pods, unlisted := split.Pods(owners.PodInput{Filesystems: node.Filesystems, Memory: gathered.memory, SearchedAt: gathered.at}, &l.trends)
+	usage := split.Usage(pods, unlisted, &l.trends)
 	l.describeMethod(&usage)
 
 	// The images have the time of the list that the Map was made from, unless that list has been confirmed since.

@@ -75,10 +75,11 @@ func seenByKubelet(part api.Part) bool {
 // holdAgainstLimits fills in what the kubelet counts against each of a pod's limits.
 // Against a container's limit it counts the logs, and the layer only while the container runs and images have no
 // disk of their own.
-func holdAgainstLimits(p *api.Pod, layersCount bool) {
+func holdAgainstLimits(p *api.Pod, unlisted []api.Part, layersCount bool) {
+	all := slices.Concat(p.Parts, unlisted)
 	hold := func(counts func(api.Part) bool) *int64 {
 		var used partSum
-		for _, part := range p.Parts {
+		for _, part := range all {
 			if counts(part) {
 				used.add(part)
 			}

@@ -15,7 +15,7 @@ import (
 )
 
 // Every pod has a few small files of the kubelet's and the runtime's, and XFS often reserves a few blocks for its logs.
-// Such parts are listed only from these sizes.
+// Such parts are listed only from these sizes. Below them they are in the sums all the same, but have no rate.
 const minListedBytes, minListedInodes = 256 << 10, 100
 
 // PodInput is what the view of the pods needs besides a Split.
@@ -27,11 +27,11 @@ type PodInput struct {
 	SearchedAt time.Time
 }
 
-// Pods returns each pod's use of the disks.
-func (s *Split) Pods(in PodInput, trends *Trends) []api.Pod {
+// Pods returns each pod's use of the disks, and the parts that are in those pods' sums but too small for their lists.
+func (s *Split) Pods(in PodInput, trends *Trends) (pods []api.Pod, unlisted []api.Part) {
 	pods, folderless, layersCount := make([]api.Pod, 0, len(s.m.pods)), s.folderlessParts(trends), layersOnNodeDisk(in.Filesystems)
 	for _, p := range s.m.pods {
-		parts, oldest := s.folderParts(p, trends)
+		parts, small, oldest := s.folderParts(p, trends)
 		parts = append(parts, folderless[p.UID]...)
 		if !p.Present && !slices.ContainsFunc(parts, hasData) {
 			continue
@@ -40,12 +40,12 @@ func (s *Split) Pods(in PodInput, trends *Trends) []api.Pod {
 			UID: p.UID, Namespace: p.Namespace, Name: p.Name, LimitBytes: p.spec.limit,
 			Parts: parts, MemoryVolumes: memoryParts(p, in.Memory, trends),
 		}
-		addUp(&out, cmp.Or(oldest, in.SearchedAt))
-		holdAgainstLimits(&out, layersCount)
+		addUp(&out, small, cmp.Or(oldest, in.SearchedAt))
+		holdAgainstLimits(&out, small, layersCount)
 		out.SecondsToLine = trends.secondsToLine(out, in.Filesystems)
-		pods = append(pods, out)
+		pods, unlisted = append(pods, out), append(unlisted, small...)
 	}
-	return pods
+	return pods, unlisted
 }
 
 // hasData reports whether a part is a reason to go on showing a deleted pod. The empty log folders that
@@ -57,8 +57,8 @@ func hasData(part api.Part) bool {
 	return part.Kind != api.PartHostPath
 }
 
-// folderParts returns the parts that are a pod's folders, and the oldest time of those folders, listed or not.
-func (s *Split) folderParts(p *pod, trends *Trends) (parts []api.Part, oldest time.Time) {
+// folderParts returns the parts that are a pod's folders or their reserves, listed and unlisted, and the folders' oldest time.
+func (s *Split) folderParts(p *pod, trends *Trends) (parts, unlisted []api.Part, oldest time.Time) {
 	parts = make([]api.Part, 0, len(p.parts))
 	var reserved map[stats.Device]stats.Usage
 	for _, folder := range p.parts {
@@ -77,10 +77,11 @@ func (s *Split) folderParts(p *pod, trends *Trends) (parts []api.Part, oldest ti
 			}
 			reserved[folder.device] = plus(reserved[folder.device], stats.Usage{Time: area.Time, Bytes: area.ReservedBytes})
 		}
+		out := describePart(folder, area, problem)
 		if isMeasured && folder.Kind == api.PartOther && area.Bytes < minListedBytes && area.Inodes < minListedInodes {
+			unlisted = append(unlisted, withSize(out, area.Usage))
 			continue
 		}
-		out := describePart(folder, area, problem)
 		if out.LimitBytes = p.spec.limits[partName{folder.Kind, folder.Name}]; isMeasured {
 			trends.observe(trendKey{path: folder.Path}, area.Usage).fill(&out)
 		}
@@ -88,12 +89,21 @@ func (s *Split) folderParts(p *pod, trends *Trends) (parts []api.Part, oldest ti
 	}
 	for _, device := range slices.Sorted(maps.Keys(reserved)) {
 		rated := trends.observe(trendKey{device: device, of: string(api.PartReserved), uid: p.UID}, reserved[device])
-		if rated.Bytes >= minListedBytes {
-			parts = append(parts, api.Part{Kind: api.PartReserved, Name: device.String(), DeviceNumber: device.String()})
-			rated.fill(&parts[len(parts)-1])
+		out := api.Part{Kind: api.PartReserved, Name: device.String(), DeviceNumber: device.String()}
+		if rated.Bytes < minListedBytes {
+			unlisted = append(unlisted, withSize(out, rated.Usage))
+			continue
 		}
+		rated.fill(&out)
+		parts = append(parts, out)
 	}
-	return parts, oldest
+	return parts, unlisted, oldest
+}
+
+// withSize gives a part its size, and no rate.
+func withSize(part api.Part, used stats.Usage) api.Part {
+	part.Time, part.UsedBytes, part.InodesUsed = used.Time, &used.Bytes, &used.Inodes
+	return part
 }
 
 // whyNoArea says of a folder with no area whether it has gone, or what keeps the account from it. With neither, the account has yet to look.
@@ -211,10 +221,10 @@ func (s *partSum) addFreed(part api.Part) {
 	}
 }
 
-// addUp fills in a pod's sums. checkedAt is the time of its oldest folder, which may be too small to be among its parts.
-func addUp(p *api.Pod, checkedAt time.Time) {
+// addUp fills in a pod's sums. checkedAt is the time of its oldest folder, or of the search that found none.
+func addUp(p *api.Pod, unlisted []api.Part, checkedAt time.Time) {
 	total := &partSum{Usage: stats.Usage{Time: checkedAt}}
-	for _, part := range p.Parts {
+	for _, part := range slices.Concat(p.Parts, unlisted) {
 		total.addFreed(part)
 	}
 	if total.unknown {

@@ -35,6 +35,8 @@ type scene struct {
 	Node
 	snapshot account.Snapshot
 	trends   Trends
+	// usage is set by views.
+	usage api.Usage
 }
 
 func emptyDirOf(pod string) string {
@@ -89,7 +91,9 @@ func (s *scene) views() ([]api.Pod, api.Disk) {
 	split := m.Split([]*account.Snapshot{&s.snapshot})
 	filesystems := []api.Filesystem{{DeviceNumber: nodeDevice.String(), Mountpoint: "/", Roles: []api.Role{api.RoleNode}, CapacityBytes: new(int64(10 << 30))}}
 	ledgers, _ := split.Ledgers(filesystems, now, &s.trends)
-	return split.Pods(PodInput{Filesystems: filesystems, SearchedAt: now}, &s.trends), ledgers[0]
+	pods, unlisted := split.Pods(PodInput{Filesystems: filesystems, SearchedAt: now}, &s.trends)
+	s.usage = split.Usage(pods, unlisted, &s.trends)
+	return pods, ledgers[0]
 }
 
 func image(name string, paths ...string) cri.Item {

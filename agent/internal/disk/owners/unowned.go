@@ -20,8 +20,8 @@ const (
 	bytesPerInode, secondsAhead = 4096, 60
 )
 
-// Usage says, for each disk, how it is measured and how much of it none of pods owns.
-func (s *Split) Usage(pods []api.Pod, trends *Trends) api.Usage {
+// Usage says, for each disk, how it is measured and how much of it none of pods owns. It takes both results of Pods.
+func (s *Split) Usage(pods []api.Pod, unlisted []api.Part, trends *Trends) api.Usage {
 	summary := api.Usage{Method: api.MethodNotify}
 	for _, d := range s.disks {
 		out := api.FilesystemUsage{
@@ -32,7 +32,7 @@ func (s *Split) Usage(pods []api.Pod, trends *Trends) api.Usage {
 			out.Method, summary.Method, summary.Reason = api.MethodWalk, api.MethodWalk, cmp.Or(summary.Reason, d.Polled)
 		}
 		if !d.Used.Time.IsZero() {
-			d.subtractPods(&out, pods, trends)
+			d.subtractPods(&out, pods, unlisted, trends)
 		}
 		summary.Filesystems = append(summary.Filesystems, out)
 	}
@@ -40,15 +40,19 @@ func (s *Split) Usage(pods []api.Pod, trends *Trends) api.Usage {
 }
 
 // subtractPods fills in what is used beyond the pods. That stays unknown while any pod's part is.
-func (d *diskSplit) subtractPods(out *api.FilesystemUsage, pods []api.Pod, trends *Trends) {
+func (d *diskSplit) subtractPods(out *api.FilesystemUsage, pods []api.Pod, unlisted []api.Part, trends *Trends) {
 	var owned partSum
-	for _, p := range pods {
-		for _, part := range p.Parts {
+	add := func(parts []api.Part) {
+		for _, part := range parts {
 			if part.DeviceNumber == out.DeviceNumber {
 				owned.addFreed(part)
 			}
 		}
 	}
+	for _, p := range pods {
+		add(p.Parts)
+	}
+	add(unlisted)
 	whole := trends.observe(trendKey{device: d.Device, of: ofWholeDisk}, d.Used)
 	if owned.unknown {
 		return
