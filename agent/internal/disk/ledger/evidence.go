@@ -35,6 +35,8 @@ type investigator struct {
 	wake    beat.Alarm
 	wanted  atomic.Pointer[[]owners.Check]
 	latest  atomic.Pointer[owners.Evidence]
+	// triedListAt is when the PersistentVolumes were last asked for. Only run's goroutine uses it.
+	triedListAt time.Time
 }
 
 func newInvestigator(options Options) *investigator {
@@ -62,6 +64,13 @@ func (i *investigator) run(ctx context.Context, latest func() *input, changed fu
 		// An old list may have a volume that has gone since, and would for ever keep its folder from being a suspect.
 		if listedAt := i.latest.Load().ListedAt; !listedAt.IsZero() && time.Since(listedAt) > relistAfter {
 			i.latest.Store(&owners.Evidence{})
+		}
+		// A list that could not be renewed is never dropped, since it keeps its volumes' folders from being offered for
+		// deletion. But those folders want no check, so nothing else may ask for a new one.
+		if kept := *i.latest.Load(); kept.VolumesErr != nil && len(kept.Volumes) > 0 && time.Since(i.triedListAt) >= relistAfter {
+			i.relist(ctx, &kept, latest().Cluster.Node)
+			i.latest.Store(&kept)
+			changed()
 		}
 		checks, last := *i.wanted.Load(), i.latest.Load()
 		if len(checks) == 0 {
@@ -104,13 +113,19 @@ func (i *investigator) gather(ctx context.Context, checks []owners.Check, last *
 		relist = relist || c.NeedsVolumes && (!wasChecked || last.ListedAt.IsZero())
 	}
 	if relist {
-		volumes, err := i.listVolumes(ctx, node)
-		if next.VolumesErr, next.ListedAt = err, (time.Time{}); err == nil {
-			next.Volumes, next.ListedAt = volumes, time.Now()
-		}
+		i.relist(ctx, &next, node)
 	}
 	next.Verdicts = i.checker.Check(ctx, folders)
 	return &next
+}
+
+// relist replaces the volumes in some evidence. If that fails, it keeps the old ones, with the error and no ListedAt.
+func (i *investigator) relist(ctx context.Context, e *owners.Evidence, node *corev1.Node) {
+	i.triedListAt = time.Now()
+	volumes, err := i.listVolumes(ctx, node)
+	if e.VolumesErr, e.ListedAt = err, (time.Time{}); err == nil {
+		e.Volumes, e.ListedAt = volumes, time.Now()
+	}
 }
 
 // listVolumes returns the PersistentVolumes that name a folder, and whose node affinity does not rule this node out.
