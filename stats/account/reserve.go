@@ -13,7 +13,9 @@ import "time"
 const (
 	// The most that XFS reserves: some blocks for each file, and a share of the data.
 	reservedBlocksPerFile, reservedDataFraction = 6, 128
-	// A write explains a rise for between once and twice this long, since it can fall between the events of one pass and its statfs.
+	// A write can come between a pass's two readings of statfs, and its rise is then sure only in the next pass. So it
+	// explains a rise until two periods have ended. While passes come fast, that is between once and twice this long.
+	// When they are seconds apart, it is for one or two more passes.
 	explainsFor = 100 * time.Millisecond
 	// Writeback begins after 30 s by default, so the reserve of a write is gone after between once and twice this long.
 	reservedFor = time.Minute
@@ -34,7 +36,8 @@ type recentSum struct {
 
 func (s *recentSum) total() int64 { return s.present + s.previous }
 
-// age starts a new period if the present one has lasted long enough.
+// age starts a new period if the present one has lasted long enough. It moves on by only one, however long that was, so
+// that an amount always lasts into the next pass.
 func (s *recentSum) age(now time.Time, period time.Duration) {
 	if now.Sub(s.periodStart) >= period {
 		*s = recentSum{previous: s.present, periodStart: now}
