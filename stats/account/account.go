@@ -49,6 +49,8 @@ type account struct {
 	// is left out of the check, so that finding it does not look like a change.
 	total, discovered amount
 	balance           balance
+	// statfsErr is why the last pass could not check them against statfs, or nil if it could.
+	statfsErr error
 
 	buffer   []byte
 	cadvisor walk.Cadvisor

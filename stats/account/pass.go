@@ -1,6 +1,7 @@
 package account
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
@@ -117,7 +118,7 @@ func (a *account) applyAndCheck(look look) (wider look) {
 	a.work()
 	a.notedUntil = a.now
 	after, errAfter := a.mounts.statfs()
-	if errBefore != nil || errAfter != nil {
+	if a.statfsErr = cmp.Or(errBefore, errAfter); a.statfsErr != nil {
 		return busyFiles
 	}
 	return a.check(before, after, look)

@@ -36,6 +36,9 @@ func (a *account) publish() *Snapshot {
 			s.Problem = area.err.Error()
 		}
 	}
+	if a.statfsErr != nil {
+		s.Problem = a.statfsErr.Error()
+	}
 	a.measuring = a.measuring && isMeasuring
 	s.Measuring, s.Areas = a.measuring, make([]Area, 0, count)
 	for i, area := range a.areas {
@@ -160,6 +163,8 @@ func (a *account) stateOf(area *area) (State, string) {
 		if area.survey != nil && lagsSince(area.survey.started) {
 			return Slow, "it takes long to read"
 		}
+	case a.statfsErr != nil:
+		return Slow, "its size cannot be checked against its filesystem's: " + a.statfsErr.Error()
 	case a.hasLostEvents(area):
 		return Slow, "notifications were lost, so it waits to be read again"
 	case len(area.round) > 0 && lagsSince(area.roundStarted):

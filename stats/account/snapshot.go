@@ -31,7 +31,7 @@ type Snapshot struct {
 	Measuring bool
 	// Polled says why some areas are read again and again. It is empty if fanotify covers them all.
 	Polled string
-	// Problem says what could not be read. If that is the disk itself, there are no areas.
+	// Problem says what could not be read. If the disk itself could not be opened, there are no areas.
 	Problem string
 	// Overflows counts the times that fanotify events were lost.
 	Overflows int64
