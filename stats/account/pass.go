@@ -1,6 +1,7 @@
 package account
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
@@ -104,6 +105,7 @@ func (a *account) pass(plan *Plan) (next time.Time) {
 		look, a.now = wider, time.Now()
 	}
 	a.forgetIdle()
+	// Accounts.Snapshots reads it. The agent calls that for each report, from Ledger.Latest.
 	a.snapshot.Store(a.publish())
 	return a.nextDeadline()
 }
@@ -116,7 +118,7 @@ func (a *account) applyAndCheck(look look) (wider look) {
 	a.work()
 	a.notedUntil = a.now
 	after, errAfter := a.mounts.statfs()
-	if errBefore != nil || errAfter != nil {
+	if a.statfsErr = cmp.Or(errBefore, errAfter); a.statfsErr != nil {
 		return busyFiles
 	}
 	return a.check(before, after, look)
@@ -142,7 +144,7 @@ func (a *account) nextDeadline() (next time.Time) {
 			consider(later(area.budget.NextAllowed(), now))
 		}
 		switch need := a.needOf(area); {
-		case need == audit: // Audits go on in the passes that are made anyway.
+		case !need.isPressing(): // Audits go on in the passes that are made anyway.
 		case area.survey != nil && !area.survey.isAudit:
 			consider(later(a.surveyBudget(area).NextAllowed(), now))
 		default:

@@ -98,6 +98,7 @@ func (l *Ledger) Latest() Measured {
 }
 
 // Update hands the tick's facts to the gatherer, and returns the three views of the disks. It does no I/O.
+// The loop puts them into the report, which agent/run.go stores for publish/metrics and the other readers.
 func (l *Ledger) Update(node source.Facts, volumes []api.Volume, latest Measured) ([]api.Pod, []api.Disk, api.Usage) {
 	g, gathered := l.gatherer, latest.gathered
 	g.handOver(&input{Facts: node, volumes: volumes})
@@ -106,8 +107,8 @@ func (l *Ledger) Update(node source.Facts, volumes []api.Volume, latest Measured
 	}
 	defer l.trends.ForgetUnused()
 	split := gathered.owners.Split(latest.snapshots)
-	pods := split.Pods(owners.PodInput{Filesystems: node.Filesystems, Memory: gathered.memory, SearchedAt: gathered.at}, &l.trends)
-	usage := split.Usage(pods, &l.trends)
+	pods, unlisted := split.Pods(owners.PodInput{Filesystems: node.Filesystems, Memory: gathered.memory, SearchedAt: gathered.at}, &l.trends)
+	usage := split.Usage(pods, unlisted, &l.trends)
 	l.describeMethod(&usage)
 
 	// The images have the time of the list that the Map was made from, unless that list has been confirmed since.

@@ -73,11 +73,13 @@ func seenByKubelet(part api.Part) bool {
 }
 
 // holdAgainstLimits fills in what the kubelet counts against each of a pod's limits.
-// Against a container's limit it counts the logs, and the layer only where images have no disk of their own.
-func holdAgainstLimits(p *api.Pod, layersCount bool) {
+// Against a container's limit it counts the logs, and the layer only while the container runs and images have no
+// disk of their own.
+func holdAgainstLimits(p *api.Pod, unlisted []api.Part, layersCount bool) {
+	all := slices.Concat(p.Parts, unlisted)
 	hold := func(counts func(api.Part) bool) *int64 {
 		var used partSum
-		for _, part := range p.Parts {
+		for _, part := range all {
 			if counts(part) {
 				used.add(part)
 			}
@@ -92,7 +94,7 @@ func holdAgainstLimits(p *api.Pod, layersCount bool) {
 		if limited.LimitBytes != nil {
 			p.Parts[i].LimitUsedBytes = hold(func(part api.Part) bool {
 				if limited.Kind == api.PartLayer {
-					return part.Name == limited.Name && (part.Kind == api.PartLogs || part.Kind == api.PartLayer && layersCount)
+					return part.Name == limited.Name && (part.Kind == api.PartLogs || part.Kind == api.PartLayer && layersCount && !part.Exited)
 				}
 				return part.Name == limited.Name && part.Kind == limited.Kind
 			})

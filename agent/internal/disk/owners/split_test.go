@@ -35,6 +35,8 @@ type scene struct {
 	Node
 	snapshot account.Snapshot
 	trends   Trends
+	// usage is set by views.
+	usage api.Usage
 }
 
 func emptyDirOf(pod string) string {
@@ -89,7 +91,9 @@ func (s *scene) views() ([]api.Pod, api.Disk) {
 	split := m.Split([]*account.Snapshot{&s.snapshot})
 	filesystems := []api.Filesystem{{DeviceNumber: nodeDevice.String(), Mountpoint: "/", Roles: []api.Role{api.RoleNode}, CapacityBytes: new(int64(10 << 30))}}
 	ledgers, _ := split.Ledgers(filesystems, now, &s.trends)
-	return split.Pods(PodInput{Filesystems: filesystems, SearchedAt: now}, &s.trends), ledgers[0]
+	pods, unlisted := split.Pods(PodInput{Filesystems: filesystems, SearchedAt: now}, &s.trends)
+	s.usage = split.Usage(pods, unlisted, &s.trends)
+	return pods, ledgers[0]
 }
 
 func image(name string, paths ...string) cri.Item {
@@ -221,5 +225,14 @@ func TestAnUnknownWritersGrowthIsAPodsOnlySinceItCame(t *testing.T) {
 		if got != step.want {
 			t.Errorf("at %d bytes of growth the pod has added %d, want %d", step.grown, got, step.want)
 		}
+	}
+}
+
+func TestALineHasNoTimeWhileASmallFolderInItIsPartlyRead(t *testing.T) {
+	s := newScene(map[string]int64{"/var/log": 20, "/var/log/new": 1})
+	s.snapshot.Areas[s.area("/var/log/new")].Time = time.Time{}
+	_, ledger := s.views()
+	if got := ledger.Owners[0]; got.Name != "/var/log" || got.UsedBytes != 21*mebibyte || !got.Time.IsZero() {
+		t.Errorf("%s has %d bytes at %v, want /var/log with 21 MiB and no time", got.Name, got.UsedBytes, got.Time)
 	}
 }
