@@ -6,6 +6,6 @@ bin/filler:
 
 # Empty EVICTION_RESULTS to start afresh. EVICTION_FLAGS may hold -runs, -only, -nodes and -waves.
 EVICTION_RESULTS ?= /var/tmp/plimsoll-bench/eviction
-bench-eviction: lab bin/filler
+bench-eviction: lab workloads bin/filler
 	bench/eviction/virtual.sh $(EVICTION_RESULTS)
 	go test -tags bench -count 1 -v -timeout 3h ./bench/eviction -publish -results $(EVICTION_RESULTS) $(EVICTION_FLAGS)

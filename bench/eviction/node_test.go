@@ -21,11 +21,13 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/internal/harness/lab"
 	"github.com/plimsoll-io/plimsoll/internal/harness/testenv"
+	"github.com/plimsoll-io/plimsoll/internal/harness/workloads"
 )
 
 const (
 	diskSize         = "1G"
 	defaultStartFree = 65
+	hogRequest       = "750Mi"
 	bystanders       = 5
 	priorityClass    = "important"
 	// startTimeout is long because all the nodes of a wave start their pods at once.
@@ -43,12 +45,13 @@ type trialNode struct {
 	t       *testing.T
 	trigger string
 	// imageOldAt is when the unused image is old enough to be removed.
-	imageOldAt time.Time
+	imageOldAt    time.Time
+	stallingImage string
 }
 
 func (t trial) nodeOptions() lab.Options {
 	options := lab.Options{
-		Disk: diskSize, FSType: t.scenario.fsType, Kubelet: t.setup.kubelet + "\n" + t.scenario.kubelet,
+		Disk: cmp.Or(t.scenario.disk, diskSize), FSType: t.scenario.fsType, Kubelet: t.setup.kubelet + "\n" + t.scenario.kubelet,
 		AgentArgs: t.setup.agent, NoAgent: t.setup.agent == nil,
 	}
 	if t.scenario.imageDisk {
@@ -69,8 +72,14 @@ func prepare(t *testing.T, l *lab.Lab, trial trial) *trialNode {
 		script := fmt.Sprintf("fallocate -l %dM /data/kept; fallocate -l %dM /tmp/kept", half, half)
 		s.Create(s.NewPod("bystander-"+strconv.Itoa(i+1), script, lab.WithEmptyDir("data"), s.withRequest("50Mi")))
 	}
-	for i := range sc.hogs {
+	if sc.hoard != "" {
+		s.StartPod("bystander-hoarder", "fallocate -l "+sc.hoard+" /data/kept", lab.WithEmptyDir("data"))
+	}
+	for i := range sc.runningHogs() {
 		s.addHog("hog-" + strconv.Itoa(i+1))
+	}
+	if sc.pull {
+		s.stallingImage = s.PublishStalling("big", 60, 60)
 	}
 	if sc.hogs == 0 {
 		s.Background(`exec "$@"`, append([]string{fillerBinary(), "-trigger=" + s.trigger}, strings.Fields(sc.filler)...)...)
@@ -84,7 +93,7 @@ func prepare(t *testing.T, l *lab.Lab, trial trial) *trialNode {
 	s.poll("the pods to run", time.Second, func() error {
 		pods, err := s.Client.CoreV1().Pods(s.Namespace).List(t.Context(), metav1.ListOptions{})
 		starting := func(pod corev1.Pod) bool { return pod.Status.Phase != corev1.PodRunning }
-		if err == nil && (len(pods.Items) < bystanders+sc.hogs || slices.ContainsFunc(pods.Items, starting)) {
+		if err == nil && (len(pods.Items) < sc.bystanders()+sc.runningHogs() || slices.ContainsFunc(pods.Items, starting)) {
 			err = errors.New("some do not")
 		}
 		return err
@@ -119,11 +128,12 @@ func (s *trialNode) poll(what string, every time.Duration, check func() error) {
 	}
 }
 
+func hostPath(path string) corev1.VolumeSource {
+	return corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: path}}
+}
+
 func (s *trialNode) newFillerPod(name, args string) *corev1.Pod {
-	hostPath := func(path string) corev1.VolumeSource {
-		return corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: path}}
-	}
-	pod := s.NewPod(name, "", lab.WithEmptyDir("data"), s.withRequest("750Mi"),
+	pod := s.NewPod(name, "", lab.WithEmptyDir("data"), s.withRequest(cmp.Or(s.scenario.request, hogRequest)),
 		lab.WithVolume("filler", hostPath(fillerBinary())), lab.WithVolume("trigger", hostPath(filepath.Dir(s.trigger))))
 	pod.Spec.Containers[0].Command = append([]string{"/filler", "-trigger=/trigger/go"}, strings.Fields(args)...)
 	pod.Spec.TerminationGracePeriodSeconds = nil
@@ -132,6 +142,13 @@ func (s *trialNode) newFillerPod(name, args string) *corev1.Pod {
 
 func (s *trialNode) addHog(name string) {
 	pod := s.newFillerPod(name, s.scenario.filler)
+	if s.scenario.workload != "" {
+		pod = s.newWorkloadPod(name)
+	}
+	if strings.Contains(s.scenario.filler, inHostPath) {
+		spool := &corev1.HostPathVolumeSource{Path: "/var/log/spool", Type: new(corev1.HostPathDirectoryOrCreate)}
+		lab.WithVolume("spool", corev1.VolumeSource{HostPath: spool})(pod)
+	}
 	if s.scenario.highPriority {
 		pod.Spec.PriorityClassName = priorityClass
 	}
@@ -141,9 +158,19 @@ func (s *trialNode) addHog(name string) {
 	}
 	if s.scenario.comesBack {
 		s.CreateDeployment(pod)
-	} else {
-		s.Create(pod)
+	} else if pod = s.Create(pod); s.scenario.holds != "" {
+		s.Run("fallocate", "-l", s.scenario.holds, lab.EmptyDirPath(s.WaitRunning(pod), "data")+"/kept")
 	}
+}
+
+func (s *trialNode) newWorkloadPod(name string) *corev1.Pod {
+	w := workloads.All[slices.IndexFunc(workloads.All, func(w workloads.Workload) bool { return w.Name == s.scenario.workload })]
+	pod := s.NewPod(name, "until [ -e /trigger/go ]; do sleep 0.2; done\n"+w.Script(s.t), w.Publish(s.t, s.Lab), lab.WithEmptyDir("data"),
+		lab.WithVolume("trigger", hostPath(filepath.Dir(s.trigger))))
+	if s.scenario.leaks {
+		workloads.Leaking(pod)
+	}
+	return pod
 }
 
 // addUnusedImage restarts the kubelet, which looks for new images only every five minutes, and takes those that it finds
@@ -200,7 +227,7 @@ func (s *trialNode) measuredAt() (at time.Time) {
 				}
 			}
 		}
-		if measured < bystanders+s.scenario.hogs {
+		if measured < s.scenario.bystanders()+s.scenario.runningHogs() {
 			return fmt.Errorf("it has measured %d", measured)
 		}
 		return nil
@@ -211,6 +238,9 @@ func (s *trialNode) measuredAt() (at time.Time) {
 func (s *trialNode) startFiller() {
 	if s.scenario.leaving {
 		s.check(s.Client.CoreV1().Pods(s.Namespace).Delete(s.t.Context(), "hog-1", *metav1.NewDeleteOptions(longGrace)))
+	}
+	if s.scenario.pull {
+		s.Create(s.NewPod("hog-1", "", lab.WithPull(s.stallingImage)))
 	}
 	s.check(os.WriteFile(s.Path(s.trigger), nil, 0o600))
 }

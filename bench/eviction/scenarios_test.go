@@ -38,7 +38,7 @@ var setups = []setup{
 	{name: "ahead", title: "Plimsoll ahead of the kubelet", agent: []string{"--eviction=enforce", "--reclaim", "--cap-writes", fmt.Sprintf("--eviction-margin=%d%%", margin)}},
 }
 
-// scenario is one way for a disk to fill. A hog is a pod that runs the filler program.
+// scenario is one way for a disk to fill. A hog is a pod that runs the filler program, or a real one.
 type scenario struct {
 	name, title string
 	// hogs is how many pods run the filler, with these arguments. With none, the host runs it.
@@ -54,6 +54,15 @@ type scenario struct {
 	// budget names a pod that a disruption budget protects. requests is how the names begin of those that request more than they use.
 	budget, requests string
 	fsType, kubelet  string
+	// disk is the size of the disk, if it is not diskSize. A further bystander has hoard on it, and each hog begins with holds.
+	disk, hoard, holds string
+	// request is what a hog requests, if it is not hogRequest.
+	request string
+	// workload names a real program that the hog runs in place of the filler. With leaks, it grows for ever.
+	workload string
+	leaks    bool
+	// With pull, the hog's image is pulled, and the pull stalls.
+	pull bool
 	// startFree is the percentage of the disk that is free when the filler starts, and window the longest that a run lasts from then.
 	startFree float64
 	window    time.Duration
@@ -62,6 +71,9 @@ type scenario struct {
 const (
 	inEmptyDir = "-dir=/data"
 	onHost     = "-dir=/var/log"
+	inHostPath = "-dir=/spool"
+	// longWindow lets a disk that is in no hurry be past its line for two minutes.
+	longWindow = 150 * time.Second
 )
 
 var scenarios = []scenario{
@@ -75,9 +87,9 @@ var scenarios = []scenario{
 	{name: "inodes", title: "Hog of inodes", hogs: 1, filler: inEmptyDir + " -way=inodes", inodes: true},
 	{name: "xfs", title: "Hog on xfs", hogs: 1, filler: inEmptyDir, fsType: "xfs"},
 	{name: "small", title: "Hog of small files on xfs", hogs: 1, filler: inEmptyDir + " -way=small -rate=0.3", fsType: "xfs", startFree: 35},
-	{name: "slow", title: "Slow hog", hogs: 1, filler: inEmptyDir + " -rate=0.2", startFree: 27, window: 150 * time.Second},
+	{name: "slow", title: "Slow hog", hogs: 1, filler: inEmptyDir + " -rate=0.2", startFree: 27, window: longWindow},
 	{name: "steps", title: "Hog that writes in steps", hogs: 1, filler: inEmptyDir + " -rate=0.4 -every=10s", startFree: 35},
-	{name: "two", title: "Two hogs", hogs: 2, filler: inEmptyDir + " -rate=1", window: 150 * time.Second},
+	{name: "two", title: "Two hogs", hogs: 2, filler: inEmptyDir + " -rate=1", window: longWindow},
 	{name: "priority", title: "High-priority hog", hogs: 1, filler: inEmptyDir, highPriority: true},
 	{name: "entitled", title: "Hog within its request", hogs: 1, filler: inEmptyDir, requests: "hog"},
 	{name: "requests", title: "Bystanders within their requests", hogs: 1, filler: inEmptyDir, requests: "bystander"},
@@ -85,7 +97,7 @@ var scenarios = []scenario{
 	{name: "garbage", title: "Hog and an unused image", hogs: 1, filler: inEmptyDir, unusedImage: true, startFree: 50},
 	{name: "leaving", title: "Hog that is leaving slowly", hogs: 1, filler: inEmptyDir, leaving: true},
 	{name: "budget", title: "Hog behind a budget", hogs: 1, filler: inEmptyDir, budget: "hog-1", forKubelet: true, forCap: true},
-	{name: "returns", title: "Hog that comes back", hogs: 1, filler: inEmptyDir, comesBack: true, forCap: true, window: 150 * time.Second},
+	{name: "returns", title: "Hog that comes back", hogs: 1, filler: inEmptyDir, comesBack: true, forCap: true, window: longWindow},
 	{
 		name: "images", title: "Burst that an unused image absorbs", hogs: 1, harmless: true, unusedImage: true, startFree: 50,
 		filler: fmt.Sprintf("%s -once -floor=%d", inEmptyDir, bytesLine-4), window: time.Minute,
@@ -100,6 +112,49 @@ var scenarios = []scenario{
 		name: "spike", title: "The host goes past the line for 7 s", harmless: true, forKubelet: true, startFree: 20,
 		filler: fmt.Sprintf("%s -rate=100 -once -floor=%d -hold=7s", onHost, bytesLine-2), window: 40 * time.Second,
 	},
+
+	{name: "fast20", title: "20 GiB: hog of 400 MiB/s", disk: "20G", hogs: 1, filler: inEmptyDir},
+	{
+		name: "newcomer", title: "20 GiB: newcomer within its request, and a hoarder", disk: "20G", hoard: "10G", hogs: 1, harmless: true,
+		highPriority: true, requests: "hog", request: "1Gi", filler: inEmptyDir + " -rate=0.7 -once -floor=13.5", startFree: 17, window: longWindow,
+	},
+	{
+		name: "hoarder", title: "20 GiB: writer of 4 MiB/s, and a hoarder", disk: "20G", hoard: "10G", hogs: 1,
+		filler: inEmptyDir + " -rate=0.02", startFree: 15.1, window: longWindow,
+	},
+	{
+		name: "compacts", title: "20 GiB: copy of 1.5 GiB that is deleted", disk: "20G", hogs: 1, harmless: true, requests: "hog", request: "4Gi",
+		filler: inEmptyDir + " -rate=0.62 -once -floor=10.4 -hold=1s", startFree: 18, window: time.Minute,
+	},
+	{name: "hostpath", title: "20 GiB: hog of 80 MiB/s in a hostPath", disk: "20G", hogs: 1, filler: inHostPath + " -rate=0.4", startFree: 20},
+	{name: "pull", title: "20 GiB: pull that stalls past the line", disk: "20G", hogs: 1, harmless: true, pull: true, startFree: 15.3},
+	{name: "fast200", title: "200 GiB: hog of 1 GiB/s", disk: "200G", hogs: 1, filler: inEmptyDir + " -rate=0.5", startFree: 27},
+	{
+		name: "slow200", title: "200 GiB: hog of 20 MiB/s, and a larger idle pod", disk: "200G", hoard: "6G", holds: "2600M", hogs: 1,
+		filler: inEmptyDir + " -rate=0.01", startFree: 15.1, window: longWindow,
+	},
+
+	{name: "postgres", title: "20 GiB: PostgreSQL loads past the line", disk: "20G", hogs: 1, workload: "postgres", startFree: 16, window: longWindow},
+	{name: "redis", title: "20 GiB: Redis never rewrites its log", disk: "20G", hogs: 1, workload: "redis", leaks: true, startFree: 15.1, window: longWindow},
+	{name: "etcd", title: "20 GiB: etcd starts", disk: "20G", hogs: 1, workload: "etcd", startFree: 15.3, window: longWindow},
+	{name: "compiler", title: "20 GiB: build that is cleaned away", disk: "20G", hogs: 1, harmless: true, workload: "compiler", startFree: 15.7, window: longWindow},
+	{name: "unpack", title: "20 GiB: unpack that stops short", disk: "20G", hogs: 1, harmless: true, workload: "unpack", startFree: 17, window: time.Minute},
+	{name: "logrotate", title: "20 GiB: log that is never rotated", disk: "20G", hogs: 1, workload: "logrotate", leaks: true, startFree: 15.05, window: longWindow},
+}
+
+func (s scenario) bystanders() int {
+	if s.hoard != "" {
+		return bystanders + 1
+	}
+	return bystanders
+}
+
+// runningHogs is how many hogs run before the trial starts.
+func (s scenario) runningHogs() int {
+	if s.pull {
+		return 0
+	}
+	return s.hogs
 }
 
 // phases are how long after the kubelet has measured the pods' volumes the filler starts. The next measurement comes after 60 to 120 s.

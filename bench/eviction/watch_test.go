@@ -94,7 +94,7 @@ func (s *trialNode) watch() result {
 			r.Relieved = new(lastBelow.Sub(start).Seconds())
 		}
 		heldByCap := s.virtual && caps.held(s, &r, now)
-		allGone := len(r.Evicted) == bystanders+s.scenario.hogs && s.scenario.hogs == 0
+		allGone := len(r.Evicted) == s.scenario.bystanders() && s.scenario.hogs == 0
 		if allGone || heldByCap || s.settled(r) && now.Sub(lastBelow) > tail && now.Sub(lastChange) > tail {
 			break
 		}

@@ -92,8 +92,8 @@ func askAboutAnUnboundClaim(d desk, a *lab.Lab) {
 }
 
 func askClaims(t *testing.T, d desk, a *lab.Lab) {
-	still, filling := a.Driver().NewVolume("still", lab.VolumeOptions{Size: 64 << 20}), a.Driver().NewVolume("wal", lab.VolumeOptions{Size: 256 << 20})
-	a.StartPod("writer", "head -c 40000000 /dev/zero >/still/a; while sleep 0.2; do head -c 100000 /dev/zero >>/wal/segment; done", still.Use, filling.Use)
+	still, filling := a.Driver().NewVolume("still", lab.VolumeOptions{Size: 64 << 20}), a.Driver().NewVolume("wal", lab.VolumeOptions{Size: 64 << 20})
+	a.StartPod("writer", "head -c 48000000 /dev/zero >/still/a; while sleep 0.2; do head -c 400000 /dev/zero >>/wal/segment; done", still.Use, filling.Use)
 	a.Eventually("the claim that grows to come before the fuller one", func() error {
 		type claim struct{ Name, StuckIn string }
 		var answer struct{ Claims []claim }
@@ -131,7 +131,7 @@ func askWhatFilled(t *testing.T, d desk, b *lab.Lab) {
 }
 
 func testLimitEvent(t *testing.T, l *lab.Lab) {
-	l.StartPod("grower", "head -c 30000000 /dev/zero >/scratch/a; while sleep 0.2; do head -c 200000 /dev/zero >>/scratch/a; done",
+	l.StartPod("grower", "head -c 30000000 /dev/zero >/scratch/a; while sleep 0.2; do head -c 400000 /dev/zero >>/scratch/a; done",
 		lab.WithEmptyDir("scratch"), func(pod *corev1.Pod) {
 			pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{corev1.ResourceEphemeralStorage: resource.MustParse("120Mi")}
 		})

@@ -89,7 +89,7 @@ func TestStuckArrivalShowsEverywhere(t *testing.T) {
 func TestClaimThatFillsWarnsItsOwnerInTime(t *testing.T) {
 	l := lab.Shared(t)
 	vol := l.Driver().NewVolume("data", lab.VolumeOptions{Size: 128 << 20, Expandable: true})
-	pod := l.StartPod("writer", `while fallocate -l 524288 /data/$((i += 1)); do sleep 0.5; done`, vol.Use)
+	pod := l.StartPod("writer", `while [ $((i += 1)) -le 100 ] && fallocate -l 1048576 /data/$i; do sleep 0.5; done`, vol.Use)
 	l.WaitWarning("PersistentVolumeClaim", "data", "can expand it")
 	t.Log(l.WaitWarning("Pod", "writer", "ClaimFilling").Message)
 	l.InPod(pod, "echo there is still room >/data/last")
