@@ -18,7 +18,10 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/harness/workloads"
 )
 
-var recordFor = flag.Duration("record", 20*time.Minute, "how long the traces are")
+var (
+	recordFor = flag.Duration("record", 20*time.Minute, "how long the traces are")
+	only      = flag.String("only", "", "the one workload to record")
+)
 
 func TestMain(m *testing.M) { lab.Main(m) }
 
@@ -27,6 +30,9 @@ func TestRecord(t *testing.T) {
 	l := lab.Fresh(t, lab.Options{Disk: "30G"})
 	var pods []*corev1.Pod
 	for _, w := range workloads.All {
+		if *only != "" && *only != w.Name {
+			continue
+		}
 		image, script := w.Publish(t, l), "until [ -e /data/go ]; do sleep 0.5; done\n"+w.Script(t)
 		pods = append(pods, l.StartPod(w.Name, script, image, lab.WithEmptyDir("data")))
 		if w.Leak != "" {
