@@ -34,9 +34,9 @@ var warnings = []struct {
 	name, eviction string
 	goal           time.Duration
 }{
-	{limitEvent, limitEviction, time.Minute},
-	{"PlimsollPodNearLimit", limitEviction, time.Second},
-	{"PlimsollDiskFilling", diskEviction, time.Second},
+	{limitEvent, limitEviction, 30 * time.Second},
+	{"PlimsollPodNearLimit", limitEviction, 0},
+	{"PlimsollDiskFilling", diskEviction, 0},
 	{"PlimsollEvictionCannotHelp", diskEviction, 0},
 	{"PlimsollPodsLostToDiskPressure", diskEviction, 0},
 }

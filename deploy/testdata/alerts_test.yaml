@@ -101,6 +101,24 @@ tests:
           - exp_labels: {severity: warning, namespace: a, pod: growing}
             exp_annotations: {summary: "a/growing has used 30% of a storage limit, and is near it or will soon reach it.", description: "For its largest files: kubectl plimsoll du pod/growing -n a", runbook_url: "docs/alerts.md#plimsollpodnearlimit"}
 
+  - name: inodes that run out slowly
+    interval: 1m
+    input_series:
+      - {series: 'plimsoll_filesystem_forecast_seconds{node="leaks", mountpoint="/"}', values: 7200x15}
+      - {series: 'plimsoll_filesystem_inodes_free{node="leaks", mountpoint="/"}', values: 30x15}
+      - {series: 'plimsoll_filesystem_inodes{node="leaks", mountpoint="/"}', values: 100x15}
+      - {series: 'plimsoll_filesystem_forecast_seconds{node="pulls", mountpoint="/"}', values: 7200x15}
+      - {series: 'plimsoll_filesystem_inodes_free{node="pulls", mountpoint="/"}', values: 90x15}
+      - {series: 'plimsoll_filesystem_inodes{node="pulls", mountpoint="/"}', values: 100x15}
+      - {series: 'plimsoll_filesystem_inodes_free{node="rests", mountpoint="/"}', values: 30x15}
+      - {series: 'plimsoll_filesystem_inodes{node="rests", mountpoint="/"}', values: 100x15}
+    alert_rule_test:
+      - eval_time: 12m
+        alertname: PlimsollInodesRunningOut
+        exp_alerts:
+          - exp_labels: {severity: warning, node: leaks, mountpoint: /}
+            exp_annotations: {summary: "/ on leaks has used most of its inodes, and reaches its eviction line in 2h 0m 0s.", description: "For every owner: kubectl plimsoll du node/leaks", runbook_url: "docs/alerts.md#plimsollinodesrunningout"}
+
   - name: futile and blocked eviction
     interval: 1m
     input_series:

@@ -93,6 +93,16 @@ groups:
             {{ end }}For every owner: kubectl plimsoll du node/{{ $labels.node }} ;
             for what has happened: kubectl plimsoll history {{ $labels.node }} DiskPressure
           runbook_url: docs/alerts.md#plimsolldiskfilling
+      # No clean-up of images can be counted on for inodes, so their slow loss is told much earlier than that of bytes.
+      - alert: PlimsollInodesRunningOut
+        expr: |
+          max by (node, mountpoint) (plimsoll_filesystem_forecast_seconds > 0 < 86400 and plimsoll_filesystem_inodes_free / plimsoll_filesystem_inodes < 0.4)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.mountpoint }} on {{ $labels.node }} has used most of its inodes, and reaches its eviction line in {{ $value | humanizeDuration }}."
+          description: "For every owner: kubectl plimsoll du node/{{ $labels.node }}"
+          runbook_url: docs/alerts.md#plimsollinodesrunningout
       - alert: PlimsollPodNearLimit
         expr: max by (namespace, pod) (plimsoll_pod_ephemeral_limit_warning_ratio)
         labels: {severity: warning}

@@ -1,9 +1,12 @@
 package filesystems_test
 
 import (
+	"math"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/agent/internal/disk/filesystems"
@@ -48,7 +51,8 @@ func (r replay) lines(api.Filesystem) (bytes, inodes *int64) {
 	return new(r.capacity / 10), new(r.capacity / bytesPerInode / 20)
 }
 
-// firstAlarm plays some seconds, a tick at a time, through the forecast and the real condition or claim's warning.
+// firstAlarm plays some seconds, a tick at a time, through the forecast and the real condition or claim's warning. The alert
+// PlimsollInodesRunningOut is imitated.
 func (r replay) firstAlarm(t *testing.T, seconds, tick int) (second int) {
 	second = never
 	synctest.Test(t, func(t *testing.T) {
@@ -60,16 +64,20 @@ func (r replay) firstAlarm(t *testing.T, seconds, tick int) (second int) {
 		if !r.isClaim {
 			sample.Folders = []string{layout.Root}
 		}
+		inodesWereFineAt := 0
 		for at := 0; at < seconds && second == never; at += tick {
 			sample.Space = r.spaceAt(at)
 			node := source.Facts{Now: time.Now(), Cluster: &kube.View{}, Filesystems: describer.Describe([]stats.Filesystem{sample}, layout, r.lines)}
 			report := &api.Report{Filesystems: node.Filesystems}
+			if fs := node.Filesystems[0]; ptr.Deref(fs.ForecastSeconds, math.Inf(1)) >= 86400 || float64(*fs.InodesFree) >= 0.4*float64(*fs.Inodes) {
+				inodesWereFineAt = at
+			}
 			if r.isClaim {
 				report.Volumes = []api.Volume{{Claim: "data", Phase: api.PhaseInUse, DeviceNumber: node.Filesystems[0].DeviceNumber}}
 				if len(watch.Update(node, report)[0].Warnings) > 0 {
 					second = at
 				}
-			} else if state = state.Next(node, report); isNearlyFull(state) {
+			} else if state = state.Next(node, report); isNearlyFull(state) || at-inodesWereFineAt > 600 {
 				second = at
 			}
 			time.Sleep(time.Duration(tick) * time.Second)

@@ -117,7 +117,7 @@ func scoreOf(t *testing.T, title string, replays []replay) string {
 		switch filledAt, least := r.outcome(); {
 		case filledAt != never:
 			// The agent samples a disk that is changing every 2 s. A fill that takes days is played in longer ticks.
-			tick := max(2, filledAt/5000)
+			tick := min(max(2, filledAt/5000), 30)
 			our, peer := r.firstAlarm(t, filledAt, tick), r.peersFirstAlarm(filledAt, tick)
 			ours.addFill(filledAt, our, peer)
 			peers.addFill(filledAt, peer, our)
