@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strings"
+
+	"github.com/plimsoll-io/plimsoll/internal/harness/traces"
 )
 
 // generate returns the scenario with a number. Its disk has 2 GiB to 2 TiB, and its writers add 0.1 MiB/s to 1 GiB/s.
@@ -44,6 +47,25 @@ func generate(number uint64) scenario {
 	}
 	// The writers need some seconds to reach the line, if the disk is large enough for that.
 	s.Free = s.line() + min(rate*between(1, 60), s.Capacity/8)
+	return s
+}
+
+// withRecording has a scenario's last writer replay some minutes of a real program, at its own size or at ten or a hundred times that.
+func withRecording(s scenario, number uint64, all []traces.Trace) scenario {
+	random := rand.New(rand.NewPCG(number, 2))
+	trace, from, scale := all[random.IntN(len(all))], random.IntN(600), pick(random, 1.0, 10, 100)/mb
+	r := &s.Residents[len(s.Residents)-1]
+	if r.Role == pull {
+		r.Role = ordinary
+	}
+	first, _ := trace.At(from)
+	r.Writes, r.Size = writing{Way: recorded}, r.Size+float64(first)*scale
+	for second := range int(worldSeconds) + 1 {
+		bytes, _ := trace.At(from + second)
+		r.Recording = append(r.Recording, float64(bytes-first)*scale)
+		r.Writes.Rate = max(r.Writes.Rate, r.Recording[second]-r.Recording[max(second-1, 0)])
+	}
+	s.Free = s.line() + min(slices.Max(r.Recording)*1.2*random.Float64(), s.Capacity/8)
 	return s
 }
 

@@ -27,12 +27,21 @@ const (
 	burst    way = "burst"    // for one Period
 	spike    way = "spike"    // a burst that is then deleted
 	sawtooth way = "sawtooth" // a spike in every Period
+	recorded way = "recorded" // as a real program did. Rate is its fastest second.
 )
 
 // writing adds Rate a second from Start on. Its zero value writes nothing.
 type writing struct {
 	Way                 way
 	Start, Rate, Period float64
+}
+
+// recording is what a real program had at each second, less what it had at first.
+type recording []float64
+
+func (r recording) total(t float64) float64 {
+	second, fraction := math.Modf(max(t, 0))
+	return r[int(second)]*(1-fraction) + r[int(second)+1]*fraction
 }
 
 func (w writing) total(t float64) float64 {
@@ -69,6 +78,7 @@ type resident struct {
 	Size, Request float64
 	Priority      int32
 	Writes        writing
+	Recording     recording
 	// Outside is true if it writes to a hostPath, and Leaks if a cap does not hold it.
 	Outside, Leaks bool
 	// Its samples are Lag old, and missing for two seconds from Blind.
@@ -165,6 +175,9 @@ func (w *world) write(l *life) {
 		grows = &outside
 	}
 	added := l.Writes.total(w.now) - l.Writes.total(w.now-worldTick)
+	if l.Writes.Way == recorded {
+		added = l.Recording.total(w.now) - l.Recording.total(w.now-worldTick)
+	}
 	switch {
 	case w.now >= l.stopsAt+freeing:
 		w.free, l.Size, l.gone = w.free+l.Size, 0, true
