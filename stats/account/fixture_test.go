@@ -94,7 +94,7 @@ func (f *fixture) refresh(root string) { f.Refresh(f.summary().Device, f.fsPath(
 // scanning this machine's /proc dictates, which under load is most of a test's patience.
 func withFrequentScans() limits {
 	l := defaultLimits()
-	l.maxScanGap = 5 * time.Second
+	l.latestDriftScan = 5 * time.Second
 	return l
 }
 

@@ -32,8 +32,8 @@ type limits struct {
 	folders, sharedFiles, indexedFiles int
 	// auditCPU replaces the constant. With 0 there are no audits.
 	auditCPU float64
-	// maxScanGap is the longest that a few bytes which do not add up wait for a scan of /proc.
-	maxScanGap time.Duration
+	// latestDriftScan replaces the constant.
+	latestDriftScan time.Duration
 	// noEvents acts as a kernel without fanotify.
 	noEvents      bool
 	probeOverlays func() error
@@ -42,7 +42,7 @@ type limits struct {
 func defaultLimits() limits {
 	return limits{
 		folders: 150_000, sharedFiles: 300_000, indexedFiles: 1_500_000,
-		auditCPU: auditCPU, maxScanGap: time.Minute, probeOverlays: notify.ProbeOverlays,
+		auditCPU: auditCPU, latestDriftScan: latestDriftScan, probeOverlays: notify.ProbeOverlays,
 	}
 }
 

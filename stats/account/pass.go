@@ -145,7 +145,7 @@ func (a *account) nextDeadline() (next time.Time) {
 		}
 		switch need := a.needOf(area); {
 		case !need.isPressing(): // Audits go on in the passes that are made anyway.
-		case area.survey != nil && !area.survey.isAudit:
+		case area.survey != nil && !area.survey.beganAsAudit:
 			consider(later(a.surveyBudget(area).NextAllowed(), now))
 		default:
 			consider(now.Add(recheckEvery - beat.Period/2))

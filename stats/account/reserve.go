@@ -7,51 +7,65 @@ import "time"
 // disk six times as fast as its files grow.
 //
 // Nothing tells how large the reserve is. So when the remainder rises just after some writes, as much of the rise as they can have
-// caused is booked to their areas. When it falls, the fall is taken from what is booked. For example, a new file of 4 KiB may
-// explain a rise of up to 24 KiB. If the remainder rises by 20 KiB, that is the area's reserve until the remainder falls again.
+// caused is booked to their areas. When it falls, the fall is taken from what is booked.
+//
+// For example, a new file of 4 KiB can have reserved up to 24 KiB. With passes 5 s apart, its area's reserve is, in KiB:
+//
+//	Pass  What it sees                                bytes  roomToRise                 ceiling
+//	1     the file, but no sure rise yet              0      24                         24
+//	2     the remainder has risen by 20               20     4, which then expires      24
+//	3     writeback: the remainder has fallen by 20   0      20, in case it comes back  24
+//
+// Had no pass seen the fall, the 20 KiB would have gone when the ceiling expired.
 
 const (
 	// The most that XFS reserves: some blocks for each file, and a share of the data.
 	reservedBlocksPerFile, reservedDataFraction = 6, 128
-	// A write can come between a pass's two readings of statfs, and its rise is then sure only in the next pass. So it
-	// explains a rise until two periods have ended. While passes come fast, that is between once and twice this long.
-	// When they are seconds apart, it is for one or two more passes.
-	explainsFor = 100 * time.Millisecond
-	// Writeback begins after 30 s by default, so the reserve of a write is gone after between once and twice this long.
-	reservedFor = time.Minute
+	// riseWindow is the window of roomToRise. While passes come fast, a write explains a rise for 100 to 200 ms. When they
+	// are seconds apart, it does so in the pass that counts it and in the next.
+	riseWindow = 100 * time.Millisecond
+	// ceilingWindow is the window of ceiling. Writeback begins after 30 s by default, so a write has no reserve left when it
+	// expires, after one to two minutes.
+	ceilingWindow = time.Minute
 )
 
 // reserve is the space that XFS holds for one area's unwritten data.
 type reserve struct {
+	// bytes is what is booked to the area.
 	bytes int64
-	// mayRise is how much more its latest writes can explain, and ceiling the most that its recent writes can have reserved.
-	mayRise, ceiling recentSum
+	// roomToRise is how much more of a rise its latest writes can explain.
+	roomToRise expiringSum
+	// ceiling is the most that its recent writes can have reserved, and so bounds bytes.
+	ceiling expiringSum
 }
 
-// recentSum adds up the amounts of the present period and the one before.
-type recentSum struct {
+// expiringSum adds up the amounts of the present window of time and the one before. Older amounts have expired.
+type expiringSum struct {
 	present, previous int64
-	periodStart       time.Time
+	windowStart       time.Time
 }
 
-func (s *recentSum) total() int64 { return s.present + s.previous }
+func (s *expiringSum) total() int64 { return s.present + s.previous }
 
-// age starts a new period if the present one has lasted long enough. It moves on by only one, however long that was, so
-// that an amount always lasts into the next pass.
-func (s *recentSum) age(now time.Time, period time.Duration) {
-	if now.Sub(s.periodStart) >= period {
-		*s = recentSum{previous: s.present, periodStart: now}
-	}
-}
+func (s *expiringSum) add(amount int64) { s.present += amount }
 
-// spend takes an amount out, from the older period first. A negative amount goes into the present period.
-func (s *recentSum) spend(amount int64) {
-	older := min(max(amount, 0), s.previous)
+// take removes an amount, from the older window first.
+func (s *expiringSum) take(amount int64) {
+	older := min(amount, s.previous)
 	s.present, s.previous = s.present-(amount-older), s.previous-older
 }
 
+// expire starts a new window if the present one has lasted long enough. It moves on by only one, however long that was, so
+// an amount always outlasts the first call after it was added.
+func (s *expiringSum) expire(now time.Time, window time.Duration) {
+	if now.Sub(s.windowStart) >= window {
+		*s = expiringSum{previous: s.present, windowStart: now}
+	}
+}
+
 func (r *reserve) takeOver(other *reserve) {
-	r.bytes, r.ceiling.present = r.bytes+other.bytes, r.ceiling.present+other.bytes
+	r.bytes += other.bytes
+	r.ceiling.add(other.bytes)
 	*other = reserve{}
 }
 
@@ -67,8 +81,8 @@ func (a *account) noteWritten(f *folder, difference amount, names int) {
 	if blockSize := int64(a.mounts.xfs.BlockSize); blockSize > 0 {
 		files := max(difference.inodes, int64(names))
 		most := files*reservedBlocksPerFile*blockSize + max(difference.bytes, 0)/reservedDataFraction
-		area.reserve.mayRise.present += most
-		area.reserve.ceiling.present += most
+		area.reserve.roomToRise.add(most)
+		area.reserve.ceiling.add(most)
 	}
 }
 
@@ -81,7 +95,8 @@ func (a *account) withoutReserves(seen level) level {
 	var active []*reserve
 	for _, area := range a.areas {
 		if r := &area.reserve; r.ceiling.total() > 0 {
-			r.ceiling.age(a.now, reservedFor)
+			// This expires before its use, since writeback goes by the clock and does not wait for a pass.
+			r.ceiling.expire(a.now, ceilingWindow)
 			r.bytes = min(r.bytes, r.ceiling.total())
 			active, seen = append(active, r), seen.plus(-r.bytes)
 		}
@@ -91,7 +106,7 @@ func (a *account) withoutReserves(seen level) level {
 	moved := a.balance.moved(seen)
 	most := func(r *reserve) int64 {
 		if moved > 0 {
-			return r.mayRise.total()
+			return r.roomToRise.total()
 		}
 		return -r.bytes
 	}
@@ -103,13 +118,19 @@ func (a *account) withoutReserves(seen level) level {
 		if mostOfAll != 0 {
 			share := int64(float64(most(r)) * min(float64(moved)/float64(mostOfAll), 1))
 			r.bytes, seen = r.bytes+share, seen.plus(-share)
-			// A rise uses mayRise up, and a fall adds to it, since the fall may not be writeback at all. Say 20 KiB are
-			// deleted, and one pass sees that in statfs before it has counted it. The remainder falls, and the reserve
-			// loses 20 KiB that XFS still holds. The next pass counts the deletion, and the remainder rises again with
-			// no write to explain it. The reserve must be able to take those 20 KiB back.
-			r.mayRise.spend(share)
+			if share > 0 {
+				r.roomToRise.take(share)
+			} else {
+				// The fall may not be writeback at all. Say 20 KiB are deleted, and one pass sees that in statfs before
+				// it has counted it. The remainder falls, and the reserve loses 20 KiB that XFS still holds. The next
+				// pass counts the deletion, and the remainder rises again with no write to explain it. The reserve must
+				// be able to take those 20 KiB back.
+				r.roomToRise.add(-share)
+			}
 		}
-		r.mayRise.age(a.now, explainsFor)
+		// This expires after its use, so that a write still counts in the next pass, however late that is. A write can come
+		// between a pass's two readings of statfs, and its rise is then sure only in the next.
+		r.roomToRise.expire(a.now, riseWindow)
 	}
 	return seen
 }

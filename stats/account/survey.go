@@ -24,7 +24,9 @@ type survey struct {
 	// missedBytes is by how much it has found folders to be wrong.
 	missedBytes int64
 
-	isAudit, failed, cadvisorFailed bool
+	// beganAsAudit is true if nothing called for it at its start. It then gives way to a new survey once something does.
+	beganAsAudit           bool
+	failed, cadvisorFailed bool
 }
 
 // surveyResult is what is kept of a survey.
@@ -100,9 +102,13 @@ func (a *account) needOf(area *area) need {
 	return recount
 }
 
+// surveyBudget returns the budget for the next slice of an area's survey. That follows the area's present need, and not the
+// one that the survey began with. Say a search is halfway when a scan of /proc finds the writer. The doubt ends, so the other
+// half is worth only the audit's share. If the doubt returns, the search speeds up from where it is. It does not start over as
+// an audit would, or a doubt that comes and goes could keep a large area from ever being read to its end.
 func (a *account) surveyBudget(area *area) *pace.Budget {
 	need := a.needOf(area)
-	if area.survey.isAudit {
+	if area.survey.beganAsAudit {
 		need = audit
 	}
 	if need == firstReading && area.hasPriority {
@@ -166,7 +172,7 @@ func (a *account) startSurveys(alsoDue bool) {
 	for _, area := range a.areas {
 		need := a.needOf(area)
 		// An audit may have begun an hour ago, and proves nothing of what has happened since. So it gives way.
-		isUnderWay := area.survey != nil && (!need.isPressing() || !area.survey.isAudit)
+		isUnderWay := area.survey != nil && (!need.isPressing() || !area.survey.beganAsAudit)
 		if isUnderWay || !a.isSurveyDue(area, need, spacings[need]) {
 			continue
 		}
@@ -176,7 +182,7 @@ func (a *account) startSurveys(alsoDue bool) {
 			changedSince = area.heardUntil.Add(-2 * time.Second)
 		}
 		a.beginSurvey(area, changedSince)
-		area.survey.isAudit = need == audit
+		area.survey.beganAsAudit = need == audit
 	}
 }
 

@@ -23,15 +23,31 @@ const (
 	everyProcess             // and a scan of /proc for more
 )
 
+// A scan of /proc is costly, so each trigger waits for a gap after the start of the last scan. The gap is what holds the scans
+// to a share of one core, but lies between an earliest and a latest. The first pass after the gap makes the scan.
+//
+//	Scan     Trigger                                    Earliest  Latest  Share
+//	urgent   the remainder has moved far, or a refresh  200 ms    2 s     searchCPU, 10%
+//	urgent   the same, on a disk without fanotify       200 ms    10 min  recountCPU, 1%
+//	drift    the remainder has moved at all             1 s       1 min   auditCPU, 0.03%
+//	routine  none: changes can cancel out               10 min    10 min
+//
+// If a scan costs 30 ms, for example, an urgent one may follow after 300 ms, or 3 s without fanotify. One for a drift would
+// follow after 100 s, which is cut to 1 min.
+const (
+	earliestUrgentScan, latestUrgentScan = 200 * time.Millisecond, 2 * time.Second
+	earliestDriftScan, latestDriftScan   = time.Second, time.Minute
+	routineScanGap                       = 10 * time.Minute
+	// maxUrgentScanCPU overrules latestUrgentScan: scans that cost 3 s are 6 s apart.
+	maxUrgentScanCPU = 0.5
+)
+
 const (
 	// The remainder calls for a scan when it has moved by more than an average pass's changes, within these bounds.
 	minScanTolerance, maxScanTolerance = 64 << 10, stampTolerance
 	averagedPasses                     = 8
-	// Such scans are minScanGap apart, or as much more as their cost demands. But timestamps wait for them, so after maxScanWait
-	// one is made anyway, on up to half a core. Otherwise one pod with many descriptors could make every area's numbers old.
-	minScanGap, maxScanWait = 200 * time.Millisecond, 2 * time.Second
-	// Changes that cancel out do not move the remainder. So the quiet files are polled, and /proc is scanned, this often in any case.
-	routinePollGap, routineScanGap = 10 * time.Second, 10 * time.Minute
+	// Changes that cancel out do not move the remainder. So the quiet files are polled this often in any case.
+	routinePollGap = 10 * time.Second
 	// At most maxWatched files are watched by name, each until it has not changed for watchFor.
 	maxWatched, watchFor = 1024, 10 * time.Minute
 )
@@ -52,8 +68,8 @@ type writers struct {
 	usualChange, lastCounted int64
 	// hasEvents is true with fanotify. Timestamps then rest on the scans, and otherwise on surveys.
 	hasEvents bool
-	// maxScanGap is for the scans after a drift.
-	maxScanGap time.Duration
+	// latestDriftScan is that of the account's limits.
+	latestDriftScan time.Duration
 }
 
 type watchedFile struct {
@@ -70,7 +86,7 @@ type lastLook struct {
 
 func (a *account) initWriters() {
 	w := &a.writers
-	w.watched, w.maxScanGap = map[watchedFile]time.Time{}, a.limits.maxScanGap
+	w.watched, w.latestDriftScan = map[watchedFile]time.Time{}, a.limits.latestDriftScan
 	w.open.Owner = a.options.Owner
 	// noteWrites has the set poll and scan, and the set calls this for each open file that is new or has changed its size.
 	w.open.Changed = func(f *openfiles.File) {
@@ -120,11 +136,13 @@ func (a *account) unwatch(f *folder, name dirfd.Name) {
 }
 
 // firstLook returns how widely a pass looks before it knows the remainder.
-func (w *writers) firstLook(now time.Time, isUrgent bool) look {
+func (w *writers) firstLook(now time.Time, hasRefresh bool) look {
 	sinceScan := now.Sub(w.scanned.at)
-	afterDrift := min(max(pace.Interval(w.scanned.cost, auditCPU), time.Second), w.maxScanGap)
+	isRoutineDue := sinceScan >= routineScanGap
+	isDriftDue := w.hasDrifted && sinceScan >= w.driftScanGap()
+	isUrgentDue := hasRefresh && sinceScan >= w.urgentScanGap()
 	switch {
-	case sinceScan >= routineScanGap, w.hasDrifted && sinceScan >= afterDrift, isUrgent && w.mayScan(now):
+	case isRoutineDue, isDriftDue, isUrgentDue:
 		return everyProcess
 	case now.Sub(w.polled.at) >= routinePollGap:
 		return quietFiles
@@ -132,12 +150,22 @@ func (w *writers) firstLook(now time.Time, isUrgent bool) look {
 	return busyFiles
 }
 
-func (w *writers) mayScan(now time.Time) bool {
-	gap := max(minScanGap, pace.Interval(w.scanned.cost, recountCPU))
-	if w.hasEvents {
-		gap = min(max(minScanGap, pace.Interval(w.scanned.cost, searchCPU)), max(maxScanWait, 2*w.scanned.cost))
+func (w *writers) urgentScanGap() time.Duration {
+	if !w.hasEvents {
+		return w.scanGap(recountCPU, earliestUrgentScan, routineScanGap)
 	}
-	return now.Sub(w.scanned.at) >= gap
+	// Timestamps wait for this scan. With no early latest, one pod with many descriptors could make every area's numbers old.
+	latest := max(latestUrgentScan, pace.Interval(w.scanned.cost, maxUrgentScanCPU))
+	return w.scanGap(searchCPU, earliestUrgentScan, latest)
+}
+
+func (w *writers) driftScanGap() time.Duration {
+	return w.scanGap(auditCPU, earliestDriftScan, w.latestDriftScan)
+}
+
+// scanGap returns the gap at which scans like the last one take a share of one core, within two bounds.
+func (w *writers) scanGap(cpu float64, earliest, latest time.Duration) time.Duration {
+	return min(max(pace.Interval(w.scanned.cost, cpu), earliest), latest)
 }
 
 // recordLook takes the outcome of a pass: the look that it made, the remainder that it saw, and all that is counted now.
@@ -181,13 +209,13 @@ func (w *writers) widerLook(now time.Time, done look, seen level, isLagging bool
 	switch {
 	case done == everyProcess:
 		return done, false
-	case isLagging && now.Sub(w.scanned.at) < maxScanWait:
-		// The changes that are still to be counted are the likelier cause.
+	case isLagging && now.Sub(w.scanned.at) < latestUrgentScan:
+		// The changes that are still to be counted are the likelier cause, so the scan is put off to its latest.
 		return done, false
 	case callsForScan && done == busyFiles:
 		// The cheaper look comes first.
 		return quietFiles, false
-	case callsForScan && w.mayScan(now):
+	case callsForScan && now.Sub(w.scanned.at) >= w.urgentScanGap():
 		return everyProcess, false
 	case callsForScan:
 		// With no events, timestamps rest on surveys and need not wait.
