@@ -134,14 +134,15 @@ func (c *claims) update(in *input, folders []string) (changed bool) {
 		}
 	}
 	c.findInUse(in, keep)
-	unused := map[string]owners.LocalVolume{}
+	// The candidates are the folders with a volume's name, and all volumes known so far. Those in use have just been found.
+	candidates := map[string]owners.LocalVolume{}
 	for _, dir := range folders {
 		if name := provisionedName.FindString(path.Base(dir)); name != "" {
-			unused[name] = owners.LocalVolume{Path: dir}
+			candidates[name] = owners.LocalVolume{Path: dir}
 		}
 	}
-	maps.Copy(unused, c.known)
-	for name, was := range unused {
+	maps.Copy(candidates, c.known)
+	for name, was := range candidates {
 		if _, inUse := found[name]; inUse {
 			continue
 		}

@@ -56,18 +56,51 @@ func (i *investigator) want(checks []owners.Check) {
 	}
 }
 
+// listState is the state of the list of PersistentVolumes in some evidence. A listed volume keeps its folder from being
+// offered for deletion, and from wanting a check. So no check may come to renew the list, and run has to look after it.
+type listState int
+
+const (
+	// listAbsent: no list has been asked for, or the last try failed and left no volumes. The next check that needs one asks.
+	listAbsent listState = iota
+	// listCurrent: the last try worked, at most relistAfter ago.
+	listCurrent
+	// listExpired: the last try worked, but longer ago. The list is dropped, or a volume that has gone since would protect
+	// its folder for ever.
+	listExpired
+	// listKept: the last try failed. The volumes from before it are the best that is known, and stay until a try works.
+	listKept
+	// listDueForRetry: as listKept, and that try was at least relistAfter ago.
+	listDueForRetry
+)
+
+func (i *investigator) stateOfList(e *owners.Evidence) listState {
+	worked, hasKeptVolumes := !e.ListedAt.IsZero(), e.VolumesErr != nil && len(e.Volumes) > 0
+	switch {
+	case worked && time.Since(e.ListedAt) > relistAfter:
+		return listExpired
+	case worked:
+		return listCurrent
+	case hasKeptVolumes && time.Since(i.triedListAt) >= relistAfter:
+		return listDueForRetry
+	case hasKeptVolumes:
+		return listKept
+	}
+	return listAbsent
+}
+
 // run checks until ctx ends, and calls changed after each check.
 func (i *investigator) run(ctx context.Context, latest func() *input, changed func()) {
 	var endedAt time.Time
 	var cost time.Duration
 	for next := (time.Time{}); i.wake.SleepUntil(ctx, next); {
-		// An old list may have a volume that has gone since, and would for ever keep its folder from being a suspect.
-		if listedAt := i.latest.Load().ListedAt; !listedAt.IsZero() && time.Since(listedAt) > relistAfter {
+		switch kept := *i.latest.Load(); i.stateOfList(&kept) {
+		case listExpired:
+			// The verdicts go too. With a verdict and no list, a volume's folder could be offered for deletion. With
+			// neither, it waits for a check, which lists the volumes first. Nothing new is known until then, so changed is
+			// not called: the gatherer sees this evidence the next time that it runs.
 			i.latest.Store(&owners.Evidence{})
-		}
-		// A list that could not be renewed is never dropped, since it keeps its volumes' folders from being offered for
-		// deletion. But those folders want no check, so nothing else may ask for a new one.
-		if kept := *i.latest.Load(); kept.VolumesErr != nil && len(kept.Volumes) > 0 && time.Since(i.triedListAt) >= relistAfter {
+		case listDueForRetry:
 			i.relist(ctx, &kept, latest().Cluster.Node)
 			i.latest.Store(&kept)
 			changed()

@@ -63,8 +63,9 @@ type tally struct {
 	isPartial bool
 	// keptBytes is how much of it others keep too.
 	keptBytes int64
-	// around is the tally of the folder that it lies in, if any. hasLineInside is true if it is that of an owner with a line.
-	around        *tally
+	// around is the tally of the folder that it lies in, if any.
+	around *tally
+	// hasLineInside is true if something in its folder has a line of its own, as /var/log/dumps may in /var/log.
 	hasLineInside bool
 	// fsPath is set for one of the host's own folders, which has no name yet.
 	fsPath string

@@ -5,7 +5,11 @@
 // accounts' snapshots, which gives each area its owner (split.go).
 //
 // The report's pods (pods.go), its ledgers (ledger.go) and its summary of the rest (unowned.go) are three views of that one
-// result, so they cannot disagree. An owner gets a command that deletes it only with evidence that nothing uses it (advice.go).
+// result, so they cannot disagree.
+//
+// An owner gets a command that deletes its folders only with evidence that nothing uses them (advice.go). Two kinds of command
+// need no such evidence. One deletes old files that journald has closed for good (journal.go). The other has the runtime remove
+// an unused image or an abandoned pull, and the runtime itself keeps the layers that are still needed (store.go).
 package owners
 
 import (
@@ -60,7 +64,8 @@ type Check struct {
 // Evidence is the outcome of the latest checks. It is immutable.
 type Evidence struct {
 	Verdicts map[unused.Folder]unused.Verdict
-	// Volumes are the PersistentVolumes that may be folders on this node, by name, as of ListedAt.
+	// Volumes are the PersistentVolumes that may be folders on this node, by name, as of ListedAt. If the last try to list
+	// them failed, VolumesErr says why, ListedAt is zero, and Volumes are those from before.
 	Volumes    map[string]LocalVolume
 	VolumesErr error
 	ListedAt   time.Time
