@@ -160,8 +160,13 @@ func (sc *scan) add(d *procfd.Descriptor) {
 
 // addExcess counts a deleted file that is not followed, so that many small ones cannot hide a large one.
 func (sc *scan) addExcess(d *procfd.Descriptor) {
+	// The file may be on a network filesystem that waits for its server before it tells a size, so the device comes first.
+	where, err := d.Stat(dirfd.DeviceOnly)
+	if _, here := sc.Locate(where.Device, "/"); err != nil || !here {
+		return
+	}
 	stat, err := d.Stat(dirfd.AllFields)
-	if _, here := sc.Locate(stat.Device, "/"); err == nil && here && stat.IsRegular() && stat.Links == 0 && !sc.deleted[stat.Inode] {
+	if err == nil && stat.Device == where.Device && stat.IsRegular() && stat.Links == 0 && !sc.deleted[stat.Inode] {
 		sc.deleted[stat.Inode] = true
 		sc.overLimit[sc.owner].Blocks += stat.Blocks
 		sc.overLimit[sc.owner].Inodes++
