@@ -50,6 +50,8 @@ type area struct {
 	// err is why a folder could not be read. It stays until a survey has read them all, and failedAt is the last that could not.
 	err      error
 	failedAt time.Time
+	// toRetry takes the place of surveys in an area that is not read. It has the folders that have failed, the first at failedAt.
+	toRetry map[*folder]struct{}
 
 	evidence
 	// shown is what was last published. isShownStale is true if the area has changed since then.
@@ -181,8 +183,10 @@ func (a *account) moveToArea(f *folder, to *area) {
 	to.folders, to.indexedFiles = to.folders+1, to.indexedFiles+len(f.index)
 	// A renamed folder brings its own area along. That still has its doubts, and its own survey will settle them.
 	isBackInOwnArea := to == f.ownArea
+	// A first survey learns of a folder from its parent's listing. If the parent has come already listed, there will be none.
+	wouldBeMissed := to.survey != nil && f.parent != nil && !f.parent.isBeingListed()
 	switch {
-	case f.listedAt.IsZero() && to.isMeasured():
+	case f.listedAt.IsZero() && (to.isMeasured() || wouldBeMissed):
 		a.queueFirstListing(f)
 	case f.mayBeWrong && to.isMeasured() && !isBackInOwnArea:
 		// Its new area must not vouch for what its old one could not.

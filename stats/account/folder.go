@@ -56,6 +56,8 @@ func (f *folder) each(visit func(*folder)) {
 
 func (f *folder) isIdle() bool { return f.changes == nil && f.job == nil }
 
+func (f *folder) isBeingListed() bool { return f.job != nil && f.job.walker != nil }
+
 // nearest returns the deepest known folder on a path, and the rest of that path. It returns nil if no mount shows the path.
 func (a *account) nearest(p string) (f *folder, rest []string) {
 	for root, top := range a.tops {

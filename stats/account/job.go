@@ -94,6 +94,28 @@ func (a *account) failJob(f *folder, err error) {
 		if a.dropIndex(f); area.survey != nil {
 			area.survey.failed = true
 		}
+		if !area.isRead {
+			if area.toRetry == nil {
+				area.toRetry, area.failedAt = map[*folder]struct{}{}, a.now
+			}
+			area.toRetry[f] = struct{}{}
+		}
+	}
+}
+
+// retryFailedFolders clears the error of each area that no survey will, and has its failed folders listed again. If the cause
+// is still there, that brings the error back.
+func (a *account) retryFailedFolders() {
+	for _, area := range a.areas {
+		if area.toRetry == nil || a.now.Sub(area.failedAt) < retryAfter {
+			continue
+		}
+		for f := range area.toRetry {
+			if f.area != nil {
+				a.noteAll(f)
+			}
+		}
+		area.err, area.toRetry = nil, nil
 	}
 }
 

@@ -35,6 +35,7 @@ func (t task) served() time.Duration {
 func (a *account) work() {
 	defer a.sumClones()
 	deadline := time.Now().Add(passLimit)
+	a.retryFailedFolders()
 	a.startRounds()
 	a.startSurveys(true)
 	for time.Now().Before(deadline) {
