@@ -42,7 +42,7 @@ func (m *mapper) addHidden() {
 			continue
 		}
 		// What is hidden in a part of a pod goes with the pod.
-		if around, _ := d.titleAround(p); around.part != nil {
+		if d.isInAPart(p) {
 			continue
 		}
 		o := &owner{namedFrom: minNotable, Owner: api.Owner{

@@ -19,7 +19,7 @@ func (m *mapper) managedFolders() []string {
 }
 
 // addHostPaths leaves out a path as wide as / or /var/log, and the kubelet's and the runtime's own folders: a pod that
-// mounts one of those is not why it is large.
+// mounts one of those is not why it is large. A path inside a part of a pod stays with that part.
 func (m *mapper) addHostPaths() {
 	mountedBy := map[string][]string{}
 	for _, pod := range m.Cluster.Pods {
@@ -41,7 +41,7 @@ func (m *mapper) addHostPaths() {
 		}
 		pods := slices.Compact(slices.Sorted(slices.Values(resolved[dir])))
 		o := api.Owner{Kind: api.OwnerHostPath, Name: dir, Path: dir, Pods: pods}
-		if d, p := m.locate(dir); d != nil && d.titles[p].owner == nil {
+		if d, p := m.locate(dir); d != nil && d.titles[p].owner == nil && !d.isInAPart(p) {
 			m.giveFolder(&owner{namedFrom: minNotable, Owner: o})
 		}
 		m.giveHidden(o)
@@ -67,7 +67,10 @@ func (m *mapper) addHostPathMounts() {
 				hasKubeletsFolders := fspath.Within(dir, m.Layout.Root) || fspath.Within(dir, m.Layout.PodLogs)
 				d.hostPathMounts = append(d.hostPathMounts, hostPathMount{p, uid, volume, hasKubeletsFolders})
 				// Growth is known by area, so a hostPath that is too small to have a line of its own is one all the same.
-				d.mark(p, account.Mark{})
+				// But an area inside an emptyDir would take its bytes out of that pod's usage.
+				if !d.isInAPart(p) {
+					d.mark(p, account.Mark{})
+				}
 			}
 		}
 	}

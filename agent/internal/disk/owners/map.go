@@ -298,6 +298,12 @@ func (d *diskMap) titleAround(p string) (title, bool) {
 	return title{}, false
 }
 
+// isInAPart reports whether a path counts in a part of a pod.
+func (d *diskMap) isInAPart(p string) bool {
+	around, _ := d.titleAround(p)
+	return around.part != nil
+}
+
 // pod returns the owner for a pod.
 func (m *mapper) pod(id podfolders.Identity) *owner {
 	if m.result.podOwners[id.UID] == nil {

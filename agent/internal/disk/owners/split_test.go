@@ -236,3 +236,17 @@ func TestALineHasNoTimeWhileASmallFolderInItIsPartlyRead(t *testing.T) {
 		t.Errorf("%s has %d bytes at %v, want /var/log with 21 MiB and no time", got.Name, got.UsedBytes, got.Time)
 	}
 }
+
+func TestAHostPathInsideAPartIsNotCutOutOfIt(t *testing.T) {
+	for kind, dir := range map[api.PartKind]string{api.PartEmptyDir: emptyDirOf("a"), api.PartInlineVolume: "/var/lib/csi/scratch"} {
+		s := newScene(map[string]int64{})
+		s.Pods[0].Folders = []podfolders.Folder{{Path: dir, Kind: kind, Name: "data"}}
+		s.Cluster.Pods["b"].Spec = corev1.PodSpec{
+			Containers: []corev1.Container{{VolumeMounts: []corev1.VolumeMount{{Name: "host"}}}},
+			Volumes:    []corev1.Volume{{Name: "host", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: dir + "/inner"}}}},
+		}
+		if _, isAnArea := NewMap(s.Node).Plans()[nodeDevice].Marks[dir+"/inner"]; isAnArea {
+			t.Errorf("the hostPath is an area of its own, so its bytes are missing from the %s", kind)
+		}
+	}
+}
