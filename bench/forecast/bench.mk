@@ -3,7 +3,7 @@ BENCHES += bench-forecast
 
 # The score lies beside the agent's own packages, whose alarms it runs.
 bench-forecast:
-	go test -tags bench -count 1 -v -timeout 20m -run TestScore ./agent/internal/disk/filesystems -publish
+	go test -tags bench -count 1 -v -timeout 20m -run TestScore ./agent -publish
 
 traces: lab workloads
 	go test -tags bench -count 1 -v -timeout 40m -run TestRecord ./bench/forecast

@@ -31,6 +31,18 @@ func record(t *testing.T, name, content string) {
 	}
 }
 
+// upgradeSteps has the end of each promise that is broken on purpose, and the words by which the changelog tells users what to do.
+var upgradeSteps = map[string]string{"--eviction-horizon: default 5m0s": "**Review `--eviction-horizon`**"}
+
+func hasUpgradeStep(t *testing.T, promise string) bool {
+	for end, step := range upgradeSteps {
+		if strings.HasSuffix(promise, end) {
+			return strings.Contains(read(t, "../../CHANGELOG.md"), step)
+		}
+	}
+	return false
+}
+
 // keepPromises fails for each line in a release's file that today lacks.
 func keepPromises(t *testing.T, file string, today []string) {
 	t.Helper()
@@ -38,7 +50,7 @@ func keepPromises(t *testing.T, file string, today []string) {
 	record(t, file, strings.Join(today, "\n")+"\n")
 	forEachRelease(t, func(t *testing.T, dir string) {
 		for promise := range strings.SplitSeq(strings.TrimSpace(read(t, filepath.Join(dir, file))), "\n") {
-			if !slices.Contains(today, promise) {
+			if !slices.Contains(today, promise) && !hasUpgradeStep(t, promise) {
 				t.Errorf("broken promise: %s (today: %s)", promise, factsAbout(promise, today))
 			}
 		}

@@ -1,4 +1,4 @@
-package filesystems_test
+package agent_test
 
 import (
 	"math"

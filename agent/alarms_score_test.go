@@ -1,6 +1,6 @@
 //go:build bench
 
-package filesystems_test
+package agent_test
 
 import (
 	"flag"
@@ -139,7 +139,8 @@ func scoreOf(t *testing.T, title string, replays []replay) string {
 }
 
 func TestScore(t *testing.T) {
-	table := "| Alarms | False | Missed fills | Fills with more notice than the other | Median notice, min |\n|---|---|---|---|---|\n"
+	var table strings.Builder
+	table.WriteString("| Alarms | False | Missed fills | Fills with more notice than the other | Median notice, min |\n|---|---|---|---|---|\n")
 	for _, half := range []string{"tuning", "held out"} {
 		t.Run(half, func(t *testing.T) {
 			for _, kind := range []string{"Claims", "Node disks"} {
@@ -154,12 +155,12 @@ func TestScore(t *testing.T) {
 						}
 					}
 				}
-				table += scoreOf(t, kind+", "+half, replays)
+				table.WriteString(scoreOf(t, kind+", "+half, replays))
 			}
 		})
 	}
-	if t.Log("\n" + table); *publish {
+	if t.Log("\n" + table.String()); *publish {
 		_, replace := reference.Section(t, "measurements.md", "forecast")
-		replace(table)
+		replace(table.String())
 	}
 }
