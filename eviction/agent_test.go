@@ -113,8 +113,8 @@ func (a *agent) describe(w *world, index int, u eviction.Usage) eviction.Pod {
 	}
 	present, _ := a.own[index].Rate()
 	u.BytesPerSecond, u.Writing = a.own[index].Growth().PerSecond, present > 0
-	u.AddedBytes = a.own[index].Rise(eviction.AddedWithin)
-	u.Lasting = eviction.Lasting{Bytes: a.outside[index].Rise(eviction.AddedWithin), BytesPerSecond: a.outside[index].Growth().PerSecond}
+	u.AddedBytes = a.own[index].Growth().Gained
+	u.Lasting = eviction.Lasting{Bytes: a.outside[index].Rise(eviction.LastingWithin), BytesPerSecond: a.outside[index].Growth().PerSecond}
 	if l.Blind > 0 && w.now >= l.Blind && w.now < l.Blind+2 {
 		u = eviction.Usage{Device: u.Device}
 	}

@@ -25,7 +25,7 @@ type podCap struct {
 	Since time.Time `json:"since"`
 	// Size is the least that the pod has had since the cap settled.
 	Size int64 `json:"size"`
-	// Free is what was free on the disk when it was made.
+	// Free is what must be free for it to lift: a few seconds of the pod's growth more than when it was made.
 	Free int64 `json:"free"`
 }
 
@@ -102,7 +102,7 @@ func (m Memory) WithCap(f Facts, plan Plan) Memory {
 	}
 	key := plan.Pressure.Disk.key()
 	disk := m.state.Disks[key]
-	caps := map[string]podCap{plan.Cap.UID: {Name: plan.Cap.Name, Since: f.Now, Size: plan.Cap.Size, Free: plan.Pressure.Disk.Free}}
+	caps := map[string]podCap{plan.Cap.UID: {Name: plan.Cap.Name, Since: f.Now, Size: plan.Cap.Size, Free: plan.Pressure.Disk.Free + over(stopTime, plan.Cap.Growth)}}
 	maps.Copy(caps, disk.Caps)
 	disks := map[string]diskMemory{}
 	maps.Copy(disks, m.state.Disks)

@@ -27,6 +27,10 @@ func TestOrdinarySituations(t *testing.T) {
 	image := disk(2*gib, 16, idle(100), writer(0, burst, 20, 8))
 	image.Garbage = 300
 
+	job := disk(20*gib, 21.5, idle(1200), idle(1200), with(writer(0, burst, 20, 102), func(r *resident) { r.Priority, r.Request = 1000, gib }))
+	job.Ahead = true
+	archive := resident{Role: host, Writes: writing{burst, 5, 25, 60}}
+
 	for name, c := range map[string]struct {
 		scenario
 		lost []int
@@ -42,8 +46,9 @@ func TestOrdinarySituations(t *testing.T) {
 		"a slow hog in a hostPath":        {disk(20*gib, 15.1, idle(gib), with(writer(1, steady, 2, 0), outside)), []int{1}},
 		"a hog just after a burst of the host's": {disk(2*gib, 90, writer(0, burst, 40, 3), resident{Role: host, Writes: writing{burst, 12, 600, 2}},
 			with(writer(0, steady, 20, 0), func(r *resident) { r.Writes.Start = 15 })), []int{2}},
-		"a hog beside a pod that has just finished": {disk(2*gib, 35, resident{Role: finished, Size: 260}, writer(0, steady, 20, 0)), []int{1}},
-		"a pull that stalls":                        {disk(20*gib, 17, idle(2*gib), with(writer(0, burst, 50, 20), func(r *resident) { r.Role = pull })), nil},
+		"a hog beside a pod that has just finished":       {disk(2*gib, 35, resident{Role: finished, Size: 260}, writer(0, steady, 20, 0)), []int{1}},
+		"slow writers beside a cache that must go anyway": {disk(20*gib, 17, idle(1500), writer(0, burst, 1, 180), writer(0, burst, 1, 180), archive), []int{0}},
+		"a pull that stalls":                              {disk(20*gib, 17, idle(2*gib), with(writer(0, burst, 50, 20), func(r *resident) { r.Role = pull })), nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, a := runWithAgent(c.scenario)
@@ -56,6 +61,12 @@ func TestOrdinarySituations(t *testing.T) {
 			}
 		})
 	}
+
+	t.Run("a job of high priority that ends, beside caches", func(t *testing.T) {
+		if w, a := runWithAgent(job); len(w.losses) != 1 || w.lost(2) {
+			t.Errorf("lost %+v:\n%s", w.losses, strings.Join(a.story, "\n"))
+		}
+	})
 
 	t.Run("a hog in a hostPath that is leaving slowly", func(t *testing.T) {
 		s := disk(100*gib, 15.1, idle(2*gib), with(writer(1, steady, 55, 0), func(r *resident) { r.Role, r.Outside = leaving, true }))

@@ -369,7 +369,7 @@ func TestPodsGoOnlyForWhatAPullDoesNotHold(t *testing.T) {
 
 func TestACapOnOnePodSheltersNoHoarder(t *testing.T) {
 	w, a := runWithAgent(scenario{Capacity: 20 * gib, Free: 2.5 * gib, Cap: true, Residents: []resident{
-		{Role: ordinary, Size: 5 * gib}, {Role: budgeted, Size: 1, Writes: writing{Way: burst, Start: 20, Rate: 10, Period: 8}},
+		{Role: ordinary, Size: 5 * gib}, {Role: budgeted, Size: 1, Writes: writing{Way: burst, Start: 20, Rate: 100, Period: 15}},
 	}})
 	if story := strings.Join(a.story, "\n"); !w.lost(0) || !strings.Contains(story, "Cap:") || len(a.memory.Capped()) > 0 {
 		t.Errorf("lost %v, and %v are still capped:\n%s", w.losses, a.memory.Capped(), story)

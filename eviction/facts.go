@@ -134,7 +134,7 @@ type Usage struct {
 	Inodes          int64     `json:"inodes,omitempty"`
 	BytesPerSecond  float64   `json:"bytesPerSecond,omitempty"`
 	InodesPerSecond float64   `json:"inodesPerSecond,omitempty"`
-	// AddedBytes and AddedInodes are how far those two are above their lowest of AddedWithin.
+	// AddedBytes and AddedInodes are what that growth has come to so far.
 	AddedBytes  int64 `json:"addedBytes,omitempty"`
 	AddedInodes int64 `json:"addedInodes,omitempty"`
 	// UnseenBytes is how much of Bytes the kubelet does not count: deleted files that are still open.
@@ -146,8 +146,8 @@ type Usage struct {
 	Writing  bool `json:"writing,omitempty"`
 }
 
-// AddedWithin is how far back a pod's writes count as what it has added.
-const AddedWithin = 30 * time.Minute
+// LastingWithin is how far back a pod's writes count in its Lasting.
+const LastingWithin = 30 * time.Minute
 
 // Lasting is what a pod has added to folders that outlast it, and how fast it does.
 type Lasting struct {

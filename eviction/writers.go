@@ -19,6 +19,9 @@ func (a *assessment) stopWriters() (_ Plan, decided bool) {
 		return Plan{}, false
 	}
 	slices.SortStableFunc(chosen, func(x, y Standing) int { return cmp.Compare(a.gainOf(y), a.gainOf(x)) })
+	if a.othersGoFirst(chosen) {
+		return Plan{}, false
+	}
 	stoppable := podsThat(chosen, func(s Standing) bool { return s.pod.Blocked == "" || a.canCap(s) })
 	isBlocked := !isWorthStopping(stoppable)
 	a.markVictims(chosen)
@@ -28,6 +31,25 @@ func (a *assessment) stopWriters() (_ Plan, decided bool) {
 	}
 	return a.stopFirstOf(a.markVictims(stoppable), writingFor), true
 }
+
+// othersGoFirst reports whether the kubelet's order should stand, since it gives the fastest of the chosen longestWait more in which to
+// stop. That counts the pods at rest that have a lower priority, or whose space is needed in any case.
+func (a *assessment) othersGoFirst(chosen []Standing) bool {
+	writer := chosen[0]
+	others := podsThat(a.pods, func(s Standing) bool {
+		isNeeded := !a.pressure.Early && slices.ContainsFunc(chosen, func(c Standing) bool { return c.UID == s.UID })
+		ranksLower := s.pod.Priority < writer.pod.Priority && s.Size > a.requestOf(s)
+		return (isNeeded || ranksLower) && s.Verdict == NotReached && s.pod.Blocked == "" && a.gainOf(s) == 0
+	})
+	growth := a.hostGrowth
+	for _, s := range a.pods {
+		growth += s.Growth
+	}
+	return writer.Verdict != Leaving && !writer.writesOutside() && sum(others, sizeOf) >= max(a.shortfall(), 0)+a.disk.Step+over(longestWait, growth)
+}
+
+// writesOutside reports whether most of a pod's growth would outlast it.
+func (s Standing) writesOutside() bool { return 2*s.lastingGrowth > s.Growth }
 
 // chooseAtTheHorizon returns the fewest pods, in the kubelet's order, without which the other pods would leave the disk clear.
 func (a *assessment) chooseAtTheHorizon() []Standing {
@@ -66,7 +88,7 @@ func (a *assessment) stopFirstOf(writers []Standing, writingFor time.Duration) P
 	awaitsSpace := a.awaited != nil && !slices.ContainsFunc(a.pods, func(s Standing) bool { return s.UID == a.awaited.UID && s.Verdict != Unmeasured })
 	spaceIsDue := awaitsSpace && a.facts.Now.Sub(a.awaited.At) < a.awaited.Grace+2*stopTime
 	// Waiting is cheap only if the eviction will give back what was written meanwhile.
-	leavesMuchBehind := 2*writer.lastingGrowth > writer.Growth && 2*writer.lasting > a.room()
+	leavesMuchBehind := writer.writesOutside() && 2*writer.lasting > a.room()
 	// A pod that writes in steps is known as a writer only long after it began.
 	hasKeptAtIt := writingFor >= longestWait || writer.added+writer.lasting >= over(longestWait, writer.Growth)
 	switch {
@@ -78,7 +100,7 @@ func (a *assessment) stopFirstOf(writers []Standing, writingFor time.Duration) P
 		return wait
 	case writer.pod.BackOff != "":
 		return blockedPlan(writer)
-	case leavesMuchBehind, a.hasLasted() && hasKeptAtIt:
+	case leavesMuchBehind, a.hasLasted() && hasKeptAtIt && sum(podsThat(a.pods, a.isAboutToGo), sizeOf) < a.shortfall():
 		return evict
 	}
 	return wait

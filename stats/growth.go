@@ -17,8 +17,8 @@ const stepsPerWindow = 32
 // between them. So a single jump is no growth, a burst is forgotten moments after its end, and a writer that pauses is not.
 type Growth struct {
 	PerSecond float64
-	// Step is how much may come at once.
-	Step int64
+	// Step is how much may come at once, and Gained how much has come so far.
+	Step, Gained int64
 	// lasted is how long it has gone on without a break.
 	lasted time.Duration
 }
@@ -28,7 +28,7 @@ func (s *Series) Growth() (fastest Growth) {
 	for _, window := range growthWindows {
 		if window <= fineMemory {
 			g := s.growthWithin(window)
-			fastest = Growth{PerSecond: max(fastest.PerSecond, g.PerSecond), Step: max(fastest.Step, g.Step)}
+			fastest = Growth{PerSecond: max(fastest.PerSecond, g.PerSecond), Step: max(fastest.Step, g.Step), Gained: max(fastest.Gained, g.Gained)}
 		}
 	}
 	return fastest
@@ -72,20 +72,34 @@ func growthOf(kept []sample, now, minSpan time.Duration) Growth {
 		return Growth{}
 	}
 	// An earlier burst says nothing of the present pace. So that is no more than the pace of the latest steps, nor is a step.
-	since := func(s step) float64 { return float64(latest-s.value) / (now - s.at).Seconds() }
 	from := len(steps) - 3
 	for from > 0 && now-steps[from].at < longestSilence {
 		from--
 	}
-	var jump runnerUp
-	for _, s := range steps[from+1:] {
-		jump.add(s.jump)
-	}
+	jump, gain := spurtsOf(steps[from:], time.Duration(pause.second)/8)
+	// Of those, a spurt that is larger than any other may not come again.
+	lately := float64(latest-steps[from].value-(gain.largest-gain.second)) / (now - steps[from].at).Seconds()
+	overall := float64(latest-steps[0].value) / (now - steps[0].at).Seconds()
 	began := len(steps) - 1
 	for began > 0 && steps[began].at-steps[began-1].at <= longestSilence {
 		began--
 	}
-	return Growth{min(since(steps[0]), since(steps[from])), jump.second, last.at - steps[began].at}
+	return Growth{min(overall, lately), jump.second, latest - steps[began].value + steps[began].jump, last.at - steps[began].at}
+}
+
+// spurtsOf takes the steps that follow each other within a gap for one spurt. It compares the spurts that come after the first step,
+// by their largest jump and by all that they have gained.
+func spurtsOf(steps []step, gap time.Duration) (jump, gain runnerUp) {
+	var largest, gained int64
+	for i := 1; i < len(steps); i++ {
+		largest, gained = max(largest, steps[i].jump), gained+steps[i].value-steps[i-1].value
+		if i == len(steps)-1 || steps[i+1].at-steps[i].at >= gap {
+			jump.add(largest)
+			gain.add(gained)
+			largest, gained = 0, 0
+		}
+	}
+	return jump, gain
 }
 
 // step is a sample, and how far it is above the one before it.

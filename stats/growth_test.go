@@ -22,9 +22,12 @@ func TestGrowthNeedsEvidenceThatItGoesOn(t *testing.T) {
 		"two bursts":                     {func(t float64) float64 { return 100 * (between(t, 100, 105) + between(t, 180, 185)) }, 0, 0},
 		"a trickle after a burst":        {func(t float64) float64 { return 100*between(t, 150, 160) + t/100 }, 0.01, 0.01},
 		"a slower writer after a burst":  {func(t float64) float64 { return 500*between(t, 188, 190) + 20*between(t, 180, 200) }, 20, 20},
-		"a step each minute":             {func(t float64) float64 { return 60 * math.Floor((t-19)/60) }, 1, 60},
-		"a refill after a clean-up":      {func(t float64) float64 { return 15 * math.Mod(t, 195) }, 15, 15},
-		"a spike that was taken back":    {func(t float64) float64 { return 50 * math.Mod(between(t, 190, 198), 8) }, 0, 0},
+		"a leak, after two unrelated bursts": {func(t float64) float64 {
+			return 2000*between(t, 25, 26) + 14000*between(t, 85, 89) + 60*between(t, 165, 200)
+		}, 60, 60},
+		"a step each minute":          {func(t float64) float64 { return 60 * math.Floor((t-19)/60) }, 1, 60},
+		"a refill after a clean-up":   {func(t float64) float64 { return 15 * math.Mod(t, 195) }, 15, 15},
+		"a spike that was taken back": {func(t float64) float64 { return 50 * math.Mod(between(t, 190, 198), 8) }, 0, 0},
 	} {
 		var s Series
 		for start, seconds := time.Now(), 0.0; seconds <= 200; seconds += 0.125 {

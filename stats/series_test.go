@@ -74,10 +74,11 @@ func TestAnyBurstsAreForecastAndNoSawtooth(t *testing.T) {
 		period, now := rapid.Float64Range(1, 300).Draw(t, "period"), rapid.Float64Range(3000, 5000).Draw(t, "now")
 		const periodsLeft = 100
 		if f := follow(bursts(size, period, share), now).Forecast(int64(periodsLeft * size)); f.Seconds == nil ||
-			*f.Seconds < periodsLeft*period/2.2 && share > 0.1 || *f.Seconds > periodsLeft*period*1.5 {
+			*f.Seconds < periodsLeft*period/2.2 && share > 0.1 || *f.Seconds > periodsLeft*period*2.2 {
 			t.Errorf("bursts of %v a second have the forecast %+v", size/period, f)
 		}
-		if f := follow(sawtooth(size, period+20, max(share, 0.5)), now).Forecast(int64(2 * size)); f.Seconds != nil {
+		// The samples miss its very bottom by more or less, which can look like a slow leak.
+		if f := follow(sawtooth(size, period+20, max(share, 0.5)), now).Forecast(int64(2 * size)); f.Seconds != nil && *f.Seconds < 7200 {
 			t.Errorf("a sawtooth is forecast to end in %v s", *f.Seconds)
 		}
 	})

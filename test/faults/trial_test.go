@@ -72,7 +72,7 @@ func (tr *trial) end(allowed ...api.ConditionType) {
 	}
 	for _, pod := range tr.bystanders {
 		if tr.leaving(pod) {
-			tr.t.Errorf("the bystander %s was evicted", pod.Name)
+			tr.t.Errorf("the bystander %s was evicted:\n%s", pod.Name, tr.AgentLog())
 		}
 	}
 }

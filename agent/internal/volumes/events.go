@@ -21,8 +21,12 @@ func (t *Tracker) postStuckEvent(node source.Facts, vol *trackedVolume) {
 		return
 	}
 	// An Event shows on a claim only if it has the claim's UID, so it waits for the PersistentVolume, which tells that.
-	if vol.PV != "" && vol.ClaimUID == "" && !t.lookups.get(kindVolume, vol.PV).answered() {
-		return
+	if vol.PV != "" && vol.ClaimUID == "" {
+		pv := t.lookups.get(kindVolume, vol.PV)
+		if !pv.answered() {
+			return
+		}
+		vol.takeNamesFrom(pv) // The answer may have come since this pass named the volumes.
 	}
 	vol.Announced = cause
 	name := vol.entry().Name()

@@ -139,15 +139,15 @@ func (m *meter) total(device string, resource eviction.Resource) (total int64) {
 func (m *meter) usageOf(uid string, clock clock) (usage []eviction.Usage) {
 	for _, p := range m.byUID[uid] {
 		own, lasting := &p.own, &p.lasting
+		bytes, inodes := own.bytes.Growth(), own.inodes.Growth()
 		u := eviction.Usage{
 			Device: p.device, Time: clock.steady(own.sum.Time), Bytes: own.sum.Bytes, Inodes: own.sum.Inodes, UnseenBytes: p.unseenBytes, Writing: p.writing,
-			AddedBytes: own.bytes.Rise(eviction.AddedWithin), AddedInodes: own.inodes.Rise(eviction.AddedWithin),
-			BytesPerSecond: own.bytes.Growth().PerSecond, InodesPerSecond: own.inodes.Growth().PerSecond,
+			AddedBytes: bytes.Gained, AddedInodes: inodes.Gained, BytesPerSecond: bytes.PerSecond, InodesPerSecond: inodes.PerSecond,
 		}
 		// A series that gets no more samples would keep its last growth for ever.
 		if isCurrent := !lasting.sum.Time.IsZero() && cmp.Or(own.sum.Time, lasting.sum.Time).Sub(lasting.sum.Time) < patience; isCurrent {
 			u.Lasting = eviction.Lasting{
-				Bytes: lasting.bytes.Rise(eviction.AddedWithin), Inodes: lasting.inodes.Rise(eviction.AddedWithin),
+				Bytes: lasting.bytes.Rise(eviction.LastingWithin), Inodes: lasting.inodes.Rise(eviction.LastingWithin),
 				BytesPerSecond: lasting.bytes.Growth().PerSecond, InodesPerSecond: lasting.inodes.Growth().PerSecond,
 			}
 		}
