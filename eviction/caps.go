@@ -39,14 +39,14 @@ func (a *assessment) canCap(s Standing) bool {
 	return s.cappable && s.writing && s.Growth > 0 && !capped
 }
 
-// keepCaps lifts the caps that are no longer allowed, and all of them once the disk is above its lines and has gained room.
+// keepCaps lifts the caps that are no longer allowed, and all of them once the disk is above its lines and has gained room, or the pod has shrunk.
 // A pod that stays capped has only the growth that its cap lets through, as through a memory map or its log.
 func (a *assessment) keepCaps() {
 	before := a.memory.Caps
 	a.memory.Caps = nil
 	for i, s := range a.pods {
 		c, capped := before[s.UID]
-		if !capped || !s.cappable || len(a.memory.Crossed) == 0 && a.disk.Free > c.Free {
+		if !capped || !s.cappable || len(a.memory.Crossed) == 0 && (a.disk.Free > c.Free || s.Size < c.Size) {
 			continue
 		}
 		if s.Time.Sub(c.Since) < capSettles || s.Size < c.Size {

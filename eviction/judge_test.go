@@ -42,7 +42,7 @@ func (t trial) breaches() map[string]string {
 	found := map[string]string{}
 	for rule, how := range map[string]string{
 		"1: a pod that the kubelet keeps": t.lostAKeptPod(), "1: more bystanders": t.lostMoreBystanders(),
-		"2: a burst that passed": t.lostToABurst(), "3: within its request": t.lostWithinRequest(),
+		"2: a burst that passed": t.lostToABurst(), "3: within its request": t.lostWithinRequest(), "3: its priority": t.lostToLowerPods(),
 		"5: the backstop": t.reachedTheBackstop(), "5: two minutes": t.stayedPastTheLine(), "5: a pull": t.lostToAPull(),
 		"a pod that may not go": t.evictedTheUntouchable(),
 	} {
@@ -238,7 +238,30 @@ func (t trial) writersRankFirst(tick int) bool {
 			return false
 		}
 	}
-	return others < growth/2
+	outranks := func(r resident) bool {
+		return r.Writes.Way != "" && t.timeThatLowerPodsBuy(r, float64(tick)*worldTick-stillWritingFor) > longestWait/2
+	}
+	return others < growth/2 && !slices.ContainsFunc(t.Residents, outranks)
+}
+
+// timeThatLowerPodsBuy returns for how long the disk would stay above its line without the pods at rest that are over their
+// requests, and have a lower priority than a writer.
+func (t trial) timeThatLowerPodsBuy(writer resident, at float64) (seconds float64) {
+	room, rate := t.ours.frees[tickAt(at)]-t.line(), 0.0
+	for i, l := range t.ours.lives {
+		if r := t.Residents[i]; r.Role == ordinary && r.Writes.Way == "" && r.Priority < writer.Priority && r.Size > r.Request && l.stopsAt > at {
+			room += r.Size
+		}
+		rate += t.rateAt(i, at)
+	}
+	return room / rate
+}
+
+// lostToLowerPods finds a writer that went, though pods of a lower priority would have given it minutes in which to stop.
+func (t trial) lostToLowerPods() string {
+	return t.firstLoss(func(l loss, r resident) bool {
+		return !l.byKubelet && r.Writes.Way != "" && !r.Outside && r.Priority > 0 && t.stockKeeps(l.index) && t.timeThatLowerPodsBuy(r, l.at) > 3*longestWait
+	})
 }
 
 // stayedPastTheLine is for scenarios in which every resident may be evicted, and all that is written is freed with its pod.
@@ -290,7 +313,9 @@ func TestGeneratedNodes(t *testing.T) {
 
 func TestGeneratedNodesWithRealPrograms(t *testing.T) {
 	all := traces.All(t)
-	judgeNodes(t, max(*nodeCount/5, 1), func(number uint64) scenario { return withRecording(generate(number), number, all) }, nil)
+	judgeNodes(t, max(*nodeCount/5, 1), func(number uint64) scenario { return withRecording(generate(number), number, all) }, map[uint64]string{
+		157: "a second writer starts during the first one's grace period",
+	})
 }
 
 // judgeNodes only logs the breaches of the nodes in known, in each of which the outcome turns on something that has yet to happen.

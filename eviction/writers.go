@@ -76,7 +76,9 @@ func (a *assessment) chooseAtTheHorizon() []Standing {
 func (a *assessment) stopFirstOf(writers []Standing, writingFor time.Duration) Plan {
 	writer, wait := writers[0], Plan{Decision: None, Reason: writers[0].Name + " goes unless it stops writing"}
 	evict := a.evict(podsThat(writers, func(s Standing) bool { return s.pod.Blocked == "" || s.UID == writer.UID }))
-	isLastMoment, isPastLine := a.isLastMoment(writer), !a.pressure.Early
+	// With the backstop lost, there is a hurry only if it is these writers that have taken the disk there.
+	isTheirDoing := 2*sum(writers, func(s Standing) int64 { return s.added + s.lasting }) >= a.shortfall()
+	isLastMoment, isPastLine := a.isLastMoment(writer) && (a.room() > 0 || isTheirDoing), !a.pressure.Early
 	// A cap costs no pod, so it does not wait long.
 	if keptBy := cmp.Or(writer.pod.Blocked, writer.pod.BackOff); keptBy != "" && a.canCap(writer) {
 		if isLastMoment || isPastLine && writingFor >= a.facts.Settings.Patience {
