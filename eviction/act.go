@@ -74,7 +74,7 @@ func blockedPlan(victim Standing) Plan {
 	reason := "%s must go and is left to the kubelet: %s"
 	switch {
 	case victim.pod.Blocked == "":
-		reason = "%s must go, and stays while the disk can wait: %s"
+		reason = "%s must go, but another would take its place, so it stays for now: %s. Cordon the node, or scale the workload down"
 	case victim.unseen > victim.Size/2:
 		reason = "%s must go, and may not: %s. The kubelet will not help, since it does not count the deleted files that the pod holds open. " +
 			"A restart of the pod frees them"

@@ -124,12 +124,14 @@ func (r resource) describe(fs api.Filesystem, ledger api.Disk) string {
 		message += " of inodes"
 	}
 	largest, fastest := leaders(ledger, r.isInodes)
-	if fastest.amount > 0 {
+	// While the real writer pauses, the fastest may be anybody who adds a little.
+	isFiller := float64(fastest.amount) > r.perSecond/10
+	if isFiller {
 		message += fmt.Sprintf(", %s adds %s/s", fastest.owner.Label(), r.amount(fastest.amount))
 	}
 	switch {
 	case largest.amount == 0 || ledger.Measuring:
-	case fastest.amount > 0 && fastest.owner.Label() == largest.owner.Label() && fastest.owner.Path == largest.owner.Path:
+	case isFiller && fastest.owner.Label() == largest.owner.Label() && fastest.owner.Path == largest.owner.Path:
 		message += " and holds " + r.amount(largest.amount)
 	default:
 		message += fmt.Sprintf(", %s holds %s", largest.owner.Label(), r.amount(largest.amount))

@@ -31,6 +31,8 @@ func TestNearlyFullSaysWhichByHowMuchAndWho(t *testing.T) {
 		full + ", claim shop/log adds 9B/s, pod shop/db holds 600B" + near: func(*scene) {},
 		full + ", claim shop/log adds 9B/s and holds 50B" + near:           func(s *scene) { s.disks[0].Owners = s.disks[0].Owners[1:] },
 		full + near: func(s *scene) { s.disks = nil },
+		// Nobody is named for a small part of the growth.
+		full + ", pod shop/db holds 600B" + near: func(s *scene) { s.nodefs().SustainedBytesPerSecond = new(100.0) },
 		// Until all is measured, nobody is called the largest.
 		full + ", claim shop/log adds 9B/s" + near: func(s *scene) { s.disks[0].Measuring = true },
 		full + ", a folder of the host's holds 7B" + near: func(s *scene) {
