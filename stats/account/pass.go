@@ -94,10 +94,9 @@ func (a *account) pass(plan *Plan) (next time.Time) {
 		a.snapshot.Store(&Snapshot{Device: a.device, Plan: plan, Problem: err.Error()})
 		return a.now.Add(retryAfter)
 	}
-	refreshes := a.takeRefreshes()
-	a.markUrgent(refreshes)
+	a.markUrgent(a.takeRefreshes())
 	// If a look leaves something unexplained, the pass is repeated at once with a wider one.
-	for look := a.writers.firstLook(a.now, len(refreshes) > 0); ; {
+	for look := a.writers.firstLook(a.now); ; {
 		wider := a.applyAndCheck(look)
 		if wider <= look {
 			break
@@ -153,6 +152,9 @@ func (a *account) nextDeadline() (next time.Time) {
 	}
 	if len(a.unplaced.byHandle)+len(a.shared.newLinks) > 0 {
 		consider(now.Add(timeSlice))
+	}
+	if a.writers.owesScan {
+		consider(later(a.writers.scanned.at.Add(a.writers.urgentScanGap()), now))
 	}
 	if a.writers.awaitsScan || a.clones.outdated || a.events.retryAt.After(now) {
 		consider(now.Add(recheckEvery))

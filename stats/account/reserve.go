@@ -79,7 +79,9 @@ func (a *account) noteWritten(f *folder, difference amount, names int) {
 		area.grewAt = a.now
 	}
 	if blockSize := int64(a.mounts.xfs.BlockSize); blockSize > 0 {
-		files := max(difference.inodes, int64(names))
+		// A file that has gone reserves nothing.
+		gone := max(-difference.inodes, 0)
+		files := max(difference.inodes, int64(names)-gone, 0)
 		most := files*reservedBlocksPerFile*blockSize + max(difference.bytes, 0)/reservedDataFraction
 		area.reserve.roomToRise.add(most)
 		area.reserve.ceiling.add(most)

@@ -27,3 +27,14 @@ func TestWhatAReserveExplains(t *testing.T) {
 		}
 	}
 }
+
+func TestDeletionsExplainNoRise(t *testing.T) {
+	cleaned := &area{}
+	a := &account{now: time.Now(), areas: []*area{cleaned}}
+	a.mounts.xfs.BlockSize = 4096
+	a.balance.update(a.now, level{}, a.now)
+	a.noteWritten(&folder{area: cleaned}, amount{-1000 * 4096, -1000}, 1000)
+	if a.withoutReserves(level{low: 20 << 20, high: 20 << 20}); cleaned.reserve.bytes != 0 {
+		t.Errorf("the reserve is %d", cleaned.reserve.bytes)
+	}
+}

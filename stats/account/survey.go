@@ -120,11 +120,12 @@ func (a *account) surveyBudget(area *area) *pace.Budget {
 // markUrgent takes the requests of Accounts.Refresh.
 func (a *account) markUrgent(paths map[string]bool) {
 	for p := range paths {
+		a.writers.owesScan = true
 		f, rest := a.nearest(p)
 		if f == nil || len(rest) > 0 {
 			continue
 		}
-		// For a large area that the check vouches for, the scan of /proc in this pass is enough.
+		// For a large area that the check vouches for, that scan of /proc is enough.
 		if area := f.area; area.size.inodes < maxRefreshInodes || a.needOf(area).isPressing() {
 			area.refreshAskedAt = a.now
 		}
@@ -239,24 +240,27 @@ func (a *account) stepSurvey(area *area) {
 	last := len(s.folders) - 1
 	f := s.folders[last]
 	s.folders = s.folders[:last]
-	switch {
-	case f.area != area:
-		return
-	case f.job != nil:
-	case !f.listedAt.Before(s.started), a.isUnchangedSince(f, s.changedSince):
-		a.foldFrom(f)
-		return
-	case a.measureWithCadvisor(area):
-		return
-	default:
-		a.beginJob(f, nil)
+	if f.area != area {
+		return // It has moved away since the survey began.
 	}
 	if f.job == nil {
-		return
+		isListedAlready := !f.listedAt.Before(s.started)
+		if isListedAlready || a.isUnchangedSince(f, s.changedSince) {
+			a.foldFrom(f)
+			return
+		}
+		if surveyIsDone := a.measureWithCadvisor(area); surveyIsDone {
+			return
+		}
+		if a.beginJob(f, nil); f.job == nil {
+			return // The folder could not be opened, which beginJob has dealt with.
+		}
 	}
-	// The job may be a round's, or older than the survey. The folder is then looked at again once that has ended.
-	isOwn := f.job.walker != nil && !f.job.started.Before(s.started)
-	if a.stepJob(f); f.job != nil || !isOwn {
+	// A job that was under way may look only at some names, or have begun before the survey. That one is stepped to its end,
+	// and the folder then comes up again.
+	isFullListing := f.job.walker != nil
+	servesTheSurvey := isFullListing && !f.job.started.Before(s.started)
+	if a.stepJob(f); f.job != nil || !servesTheSurvey {
 		s.folders = append(s.folders, f)
 	}
 }
@@ -334,7 +338,7 @@ func (a *account) finishSurvey(area *area) {
 		area.refreshAskedAt = time.Time{}
 	}
 	if s.failed {
-		area.failedAt, area.lastSurvey.cost = a.now, s.cost
+		area.failedAt, area.lastSurvey.ended, area.lastSurvey.cost = a.now, a.now, s.cost
 		return
 	}
 	area.err, area.heardUntil = nil, later(area.heardUntil, s.started)

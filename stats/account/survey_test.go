@@ -68,3 +68,44 @@ func TestAPassingErrorGoesFromAnAreaThatIsNotRead(t *testing.T) {
 	f.eventually("the error to show", func() bool { return f.summary().Problem != "" })
 	f.eventually("the error to go", func() bool { return f.summary().Problem == "" })
 }
+
+func TestARefreshJustAfterAScanGetsTheNextOne(t *testing.T) {
+	f := isolated(t)
+	if f == nil {
+		return
+	}
+	f.track(Options{}, withoutAudit())
+	var lastScan time.Time
+	f.inspect(func(a *account) {
+		lastScan = time.Now().Add(time.Second)
+		a.writers.scanned.at, a.writers.hasDrifted, a.writers.latestDriftScan = lastScan, false, time.Hour
+	})
+	f.refresh(f.disk.Dir)
+	f.eventually("another scan", func() (isDone bool) {
+		f.inspect(func(a *account) { isDone = a.writers.scanned.at.After(lastScan) })
+		return isDone
+	})
+}
+
+func TestAnIdleFileInAFolderWithNoRoomForAnIndexHasNotChanged(t *testing.T) {
+	f := isolated(t)
+	if f == nil {
+		return
+	}
+	limits := withoutAudit()
+	limits.indexedFiles = 10
+	f.track(Options{}, limits)
+	spool := f.mkdir(f.disk.Dir, "spool")
+	for i := range 20 {
+		f.write(spool, fmt.Sprint(i), 0)
+	}
+	f.eventually("the files to be counted", func() bool { return f.grownIn(spool).inodes == 21 })
+	f.inspect(func(a *account) {
+		folder := a.tops["/"].children["spool"]
+		if _, isChanging := a.changing[folder]; !isChanging || folder.index != nil {
+			t.Errorf("the folder should be changing, with no index: %+v", folder)
+		} else if a.hasChangedSize(watchedFile{folder, "0"}) {
+			t.Error("the file calls for another listing")
+		}
+	})
+}

@@ -62,6 +62,8 @@ type writers struct {
 	polled, scanned lastLook
 	// awaitsScan is true while the remainder calls for a scan that has to wait.
 	awaitsScan bool
+	// owesScan is true from a refresh until the next scan.
+	owesScan bool
 	// hasDrifted is true if the remainder may have moved at all since the last scan. firstLook then scans again at leisure.
 	hasDrifted bool
 	// usualChange is the average of the bytes that the last passes have counted, and lastCounted their sum at the last one.
@@ -136,11 +138,11 @@ func (a *account) unwatch(f *folder, name dirfd.Name) {
 }
 
 // firstLook returns how widely a pass looks before it knows the remainder.
-func (w *writers) firstLook(now time.Time, hasRefresh bool) look {
+func (w *writers) firstLook(now time.Time) look {
 	sinceScan := now.Sub(w.scanned.at)
 	isRoutineDue := sinceScan >= routineScanGap
 	isDriftDue := w.hasDrifted && sinceScan >= w.driftScanGap()
-	isUrgentDue := hasRefresh && sinceScan >= w.urgentScanGap()
+	isUrgentDue := w.owesScan && sinceScan >= w.urgentScanGap()
 	switch {
 	case isRoutineDue, isDriftDue, isUrgentDue:
 		return everyProcess
@@ -154,7 +156,7 @@ func (w *writers) urgentScanGap() time.Duration {
 	if !w.hasEvents {
 		return w.scanGap(recountCPU, earliestUrgentScan, routineScanGap)
 	}
-	// Timestamps wait for this scan. With no early latest, one pod with many descriptors could make every area's numbers old.
+	// Timestamps wait for this scan. If the gap had no bound, one pod with many descriptors could make every area's numbers old.
 	latest := max(latestUrgentScan, pace.Interval(w.scanned.cost, maxUrgentScanCPU))
 	return w.scanGap(searchCPU, earliestUrgentScan, latest)
 }
@@ -245,6 +247,7 @@ func (a *account) noteWrites(look look) {
 	if look == everyProcess {
 		// If /proc cannot be listed, the surveys are left to find the writers.
 		w.scanned.at, w.scanned.cost = a.now, pace.Cost(func() { _ = w.open.ScanAll() })
+		w.owesScan = false
 	}
 }
 
@@ -280,9 +283,10 @@ func (a *account) hasChangedSize(watched watchedFile) bool {
 	if indexed, found := watched.folder.index[hashName(name)]; found {
 		return indexed.bytes != stat.Bytes()
 	}
-	// A small file in a folder with no index has no size of its own to compare. One more listing gives the folder an index.
+	// A small file in a folder with no index has no size of its own to compare. One more listing gives the folder an index,
+	// if there is room for that.
 	_, isChanging := a.changing[watched.folder]
-	return isChanging || stat.Bytes() >= a.largeFrom
+	return isChanging && a.hasRoomForIndex(watched.folder, int(watched.folder.sum.inodes)) || stat.Bytes() >= a.largeFrom
 }
 
 // sumDeleted lists the files that are deleted and still open in w.deleted, and returns their sum.
