@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
@@ -39,6 +38,6 @@ func (a *agent) why(ctx context.Context, report *api.Report, name string) (api.V
 	}
 	node := source.Facts{Now: time.Now(), Name: a.config.NodeName, Mounts: a.mounts.Table(), Kubelet: a.kubelet.State(), Cluster: &kube.View{}}
 	return inquire(ctx, a.inquirer, a.config, node, name, func() ([]api.Volume, bool, error) {
-		return slices.Concat(report.Volumes, report.Arrivals), knowsReleases(report), nil
+		return volumesAndPods(report), knowsReleases(report), nil
 	})
 }

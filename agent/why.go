@@ -86,7 +86,7 @@ func knownVolumes(ctx context.Context, c Config, node source.Facts) (_ []api.Vol
 	asking, stop := context.WithTimeout(ctx, whyTimeout)
 	defer stop()
 	if report, err := api.NewClient(c.RunDir).Report(asking); err == nil && knowsReleases(report) {
-		return slices.Concat(report.Volumes, report.Arrivals), true, nil
+		return volumesAndPods(report), true, nil
 	}
 	client, err := kube.ConnectAgent(c.Kubeconfig)
 	if errors.Is(err, kube.ErrNoCluster) {
@@ -110,6 +110,15 @@ func knownVolumes(ctx context.Context, c Config, node source.Facts) (_ []api.Vol
 		}
 		time.Sleep(beat.Period)
 	}
+}
+
+// volumesAndPods also has an entry with no volume for each pod, so that none which the report lists is denied.
+func volumesAndPods(report *api.Report) []api.Volume {
+	list := slices.Concat(report.Volumes, report.Arrivals)
+	for _, pod := range report.Pods {
+		list = append(list, api.Volume{Pods: []string{pod.Namespace + "/" + pod.Name}, Phase: api.PhaseInUse})
+	}
+	return list
 }
 
 // knowsReleases reports whether an agent's report can tell which volumes are being released. It cannot

@@ -90,6 +90,10 @@ spec:
       enableServiceLinks: false
       nodeSelector:
         kubernetes.io/os: linux
+      tolerations:
+        # It must leave a dead node soon, since nothing else sees that node's volumes. The default is five minutes.
+        - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 15}
+        - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 15}
       priorityClassName: "system-cluster-critical"
       containers:
         - name: observer

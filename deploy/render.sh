@@ -12,6 +12,6 @@ render() {
 	printf '%s\n' "$text" | sed '1d; /^# Source: /d; /^$/d' >>"$out/$file"
 }
 
-render plimsoll.yaml --set createNamespace=true
-render observer.yaml --set observer.enabled=true --show-only templates/observer.yaml
+render plimsoll.yaml --set createNamespace=true,observer.enabled=false
+render observer.yaml --show-only templates/observer.yaml
 render enforce.yaml --set eviction.mode=enforce --show-only templates/enforce.yaml

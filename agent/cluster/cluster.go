@@ -8,8 +8,11 @@ import (
 	"fmt"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/agent/internal/removal/blockers"
+	"github.com/plimsoll-io/plimsoll/agent/internal/removal/detach"
 	"github.com/plimsoll-io/plimsoll/agent/internal/removal/leases"
 	"github.com/plimsoll-io/plimsoll/agent/internal/removal/observer"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kube"
@@ -49,4 +52,36 @@ func Connect(kubeconfig string) (*apiclient.Client, error) { return kube.Connect
 // Read returns the cluster's view, once. It writes nothing.
 func Read(ctx context.Context, client *apiclient.Client, s Settings) (*api.Cluster, error) {
 	return observer.Look(ctx, client, observer.Settings(s))
+}
+
+type (
+	// DetachOptions are the settings of a wait for a node's volumes to leave.
+	DetachOptions = detach.Options
+	// DetachStatus lists the volumes that have yet to.
+	DetachStatus = detach.Status
+)
+
+// ErrDetachTimeout is the error of such a wait when its timeout passes.
+var ErrDetachTimeout = detach.ErrTimeout
+
+// WaitDetached returns nil once the API server shows no volume in use or attached on a node, but for those of the pods that a
+// drain leaves in place. While it cannot tell, it waits.
+func WaitDetached(ctx context.Context, client *apiclient.Client, node string, o DetachOptions) (DetachStatus, error) {
+	return detach.WaitFromAfar(ctx, client, node, o)
+}
+
+// AgentSilentAfter is longer than an agent leaves between two heartbeats of a condition.
+const AgentSilentAfter = detach.AgentSilentAfter
+
+// AttachmentName returns the name of a CSI volume's VolumeAttachment on a node.
+func AttachmentName(driver, handle, node string) string {
+	return kube.AttachmentName(driver, handle, node)
+}
+
+// Leaving returns the sign that a node is to be removed, such as "cordoned", or "" if it shows none.
+func Leaving(node *corev1.Node) string { return kube.Leaving(node) }
+
+// IsOnlyOn reports whether a bound volume's data is on a node alone.
+func IsOnlyOn(pv *corev1.PersistentVolume, node *corev1.Node) bool {
+	return len(detach.NewVolumes([]*kube.Volume{kube.NewVolume(pv)}).LocalTo(&kube.Node{Name: node.Name, Labels: node.Labels})) > 0
 }

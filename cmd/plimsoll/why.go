@@ -13,6 +13,7 @@ import (
 )
 
 func newWhyCommand(o *options) *cobra.Command {
+	var details bool
 	cmd := &cobra.Command{
 		Use:   "why NAME",
 		Short: "Say why a volume or a mount will not arrive or let go, and what to do",
@@ -32,9 +33,10 @@ func newWhyCommand(o *options) *cobra.Command {
 				return err
 			}
 			report, _ := o.askAgent(cmd.Context()) // It only adds the sizes, where there is an agent.
-			return cli.WriteResult(cmd, o.output, volume, render.Answer(args[0], volume, report, time.Now(), render.TerminalWidth()))
+			return cli.WriteResult(cmd, o.output, volume, render.Answer(args[0], volume, report, details, time.Now(), render.TerminalWidth()))
 		},
 	}
 	cli.AddOutputFlag(cmd.Flags(), &o.output)
+	cli.AddDetailsFlag(cmd.Flags(), &details)
 	return cmd
 }

@@ -63,7 +63,7 @@ agent:
   podAnnotations: {}
 
 observer:
-  enabled: false
+  enabled: true
   # A KEY=VALUE to keep on protected nodes. Either one lets the observer patch Nodes.
   protectLabel: ""
   protectAnnotation: ""

@@ -52,6 +52,8 @@ type Client struct {
 	Events                 Namespaced[*corev1.Event, *corev1.EventList]
 	PersistentVolumeClaims Namespaced[*corev1.PersistentVolumeClaim, *corev1.PersistentVolumeClaimList]
 	ReplicationControllers Namespaced[*corev1.ReplicationController, *corev1.ReplicationControllerList]
+	ConfigMaps             Namespaced[*corev1.ConfigMap, *corev1.ConfigMapList]
+	Deployments            Namespaced[*appsv1.Deployment, *appsv1.DeploymentList]
 	ReplicaSets            Namespaced[*appsv1.ReplicaSet, *appsv1.ReplicaSetList]
 	StatefulSets           Namespaced[*appsv1.StatefulSet, *appsv1.StatefulSetList]
 	DaemonSets             Namespaced[*appsv1.DaemonSet, *appsv1.DaemonSetList]
@@ -110,6 +112,8 @@ func New(config rest.Config) (*Client, error) {
 		Events:                 objects[corev1.Event, corev1.EventList](core, "events"),
 		PersistentVolumeClaims: objects[corev1.PersistentVolumeClaim, corev1.PersistentVolumeClaimList](core, "persistentvolumeclaims"),
 		ReplicationControllers: objects[corev1.ReplicationController, corev1.ReplicationControllerList](core, "replicationcontrollers"),
+		ConfigMaps:             objects[corev1.ConfigMap, corev1.ConfigMapList](core, "configmaps"),
+		Deployments:            objects[appsv1.Deployment, appsv1.DeploymentList](apps, "deployments"),
 		ReplicaSets:            objects[appsv1.ReplicaSet, appsv1.ReplicaSetList](apps, "replicasets"),
 		StatefulSets:           objects[appsv1.StatefulSet, appsv1.StatefulSetList](apps, "statefulsets"),
 		DaemonSets:             objects[appsv1.DaemonSet, appsv1.DaemonSetList](apps, "daemonsets"),

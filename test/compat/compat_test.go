@@ -32,7 +32,7 @@ func record(t *testing.T, name, content string) {
 }
 
 // upgradeSteps has the end of each promise that is broken on purpose, and the words by which the changelog tells users what to do.
-var upgradeSteps = map[string]string{"--eviction-horizon: default 5m0s": "**Review `--eviction-horizon`**"}
+var upgradeSteps = map[string]string{"--eviction-horizon: default 5m0s": "**Review `--eviction-horizon`**", "observer.enabled: default false": "**Set `observer.enabled=false`**"}
 
 func hasUpgradeStep(t *testing.T, promise string) bool {
 	for end, step := range upgradeSteps {

@@ -72,8 +72,8 @@ func askWhy(t *testing.T, d desk, a, b *lab.Lab) {
 	successor := b.NewPod("successor", "", volume.Use)
 	successor.Namespace = a.Namespace
 	a.Create(successor)
-	d.hears(t, "why successor -n "+a.Namespace, "On node "+b.NodeName, "On node "+a.NodeName, string(api.CauseProcessHolder))
-	d.hears(t, "why pvc/"+a.Namespace+"/orders -o json", `"elsewhere"`, string(api.CauseProcessHolder))
+	d.hears(t, "why successor -n "+a.Namespace, "has it on "+a.NodeName, "as root on "+a.NodeName, string(api.CauseProcessHolder))
+	d.hears(t, "why pvc/"+a.Namespace+"/orders -o json", `"answer"`, `"holders"`, string(api.CauseProcessHolder))
 	d.hears(t, "history "+a.NodeName, "orders would not leave: ProcessHolder")
 }
 
@@ -84,11 +84,11 @@ func askAboutAnUnboundClaim(d desk, a *lab.Lab) {
 	a.Create(a.NewPod("homeless", "", lab.WithVolume("data", source)))
 	for _, name := range []string{"homeless", "pvc/unbound"} {
 		a.Eventually("the claim to be blamed", func() error {
-			return wantAnswer(d.Plugin("why", name, "-n", a.Namespace), 1, "/unbound is not bound", `"absent" not found`)
+			return wantAnswer(d.Plugin("why", name, "-n", a.Namespace), 0, "has had no volume", "class absent does not exist")
 		})
 	}
 	a.Eventually("claims to say so", func() error { return wantAnswer(d.Plugin("claims", "-n", a.Namespace), 0, "Not bound to a volume") })
-	a.Eventually("a workload to be refused", func() error { return wantAnswer(d.Plugin("why", "sts/db"), 1, "name one of its pods") })
+	a.Eventually("a workload to be missed", func() error { return wantAnswer(d.Plugin("why", "sts/db"), 1, `"db" not found`) })
 }
 
 func askClaims(t *testing.T, d desk, a *lab.Lab) {
@@ -186,7 +186,7 @@ func askWithRunFull(t *testing.T, d desk, b *lab.Lab) {
 	d.hears(t, "status "+b.NodeName, "quiet")
 	d.hears(t, "du node/"+b.NodeName, "FREES")
 	d.hears(t, "du quiet -n "+pod.Namespace, "greeting")
-	d.hears(t, "why quiet -n "+pod.Namespace, "Nothing is wrong")
+	d.hears(t, "why quiet -n "+pod.Namespace, "nothing was found wrong")
 	d.hears(t, "history "+b.NodeName, "DiskPressure")
 	d.hears(t, "top "+b.NodeName, "quiet")
 	if r := d.Plugin("nodes", "-o", "json"); !slices.ContainsFunc(nodesOf(t, r), func(n fleetNode) bool { return n.Name == b.NodeName && len(n.Disks) > 0 }) {

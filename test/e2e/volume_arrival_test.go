@@ -34,6 +34,7 @@ func TestArrival(t *testing.T) {
 				return nil
 			})
 			t.Logf("%s: %q\n%s", v.Cause, v.Evidence, v.Command)
+			wantFromTheDesk(l, stall.Pod.Name, c.Cause)
 
 			pod := stall.Cure(v)
 			// The controller looks for a missing attachment only once a minute, and the kubelet's wait doubles meanwhile.
@@ -43,7 +44,7 @@ func TestArrival(t *testing.T) {
 				}
 				return nil
 			})
-			l.WaitRunning(pod)
+			waitHealthy(l, l.WaitRunning(pod).Name)
 		})
 	}
 }

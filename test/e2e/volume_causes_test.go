@@ -32,7 +32,7 @@ func TestCauseProcessHolderInAnotherPod(t *testing.T) {
 			c.Command, pod.Spec.RestartPolicy = []string{"sh", "-c", "exec sleep 9999 3>>" + file}, corev1.RestartPolicyNever
 		})
 	v := j.deleteAndSee(api.PhaseUnpublish, api.CauseProcessHolder)
-	if h := j.wantHolder(v, j.PID(shipper)); h.Pod != j.Namespace+"/shipper" || h.Command != "sleep" || h.Path != file {
+	if h := j.wantHolder(v, j.PID(shipper)); h.Pod != j.Namespace+"/shipper" || h.Command != "sleep" || h.Path != file || !strings.HasPrefix(v.Command, "kubectl delete pod/shipper") {
 		t.Errorf("the holder is %+v", h)
 	}
 	waitVolume(j.Lab, j.vol.PV, "to have the kubelet's error", func(v api.Volume) bool {
@@ -116,6 +116,7 @@ func jamOnFUSE(t *testing.T, l *lab.Lab) (jam, *testenv.FUSE) {
 func TestCauseFuseDead(t *testing.T) {
 	j, daemon := jamOnFUSE(t, lab.Shared(t))
 	daemon.Kill()
+	waitStuck(t, j.Lab, "pvc/bucket", "Run", "FuseDead", "the agent does not probe it")
 	j.applyRemedy(j.deleteAndSee(api.PhaseUnpublish, api.CauseFuseDead))
 }
 

@@ -96,6 +96,7 @@ func (j jam) see(phase api.Phase, cause api.Cause) api.Volume {
 	if v.Remedy == "" || v.Risk == "" || len(v.Evidence) == 0 || len(v.Timeline) == 0 {
 		j.t.Errorf("the answer lacks a remedy, a risk, evidence or a timeline: %+v", v)
 	}
+	wantFromTheDesk(j.Lab, "pvc/"+j.vol.Claim, cause)
 	j.t.Logf("%s: %q\n%s\nkubelet: %s", v.Cause, v.Evidence, v.Command, v.KubeletError)
 	return v
 }

@@ -24,8 +24,10 @@ func (t *Tracker) sightStartingPods(node source.Facts, before map[arrivalKey]*ar
 	arrived := map[arrivalKey]bool{}
 	for uid, pod := range node.Cluster.Pods {
 		if !awaitsVolumes(pod) {
+			waiting = append(waiting, sightTheRest(pod)...)
 			continue
 		}
+		ofOtherPods := len(waiting)
 		var all []sighting
 		for _, n := range needsOf(pod) {
 			last := cmp.Or(before[arrivalKey{string(uid), n.name}], &arrival{progressAt: node.Now})
@@ -46,6 +48,9 @@ func (t *Tracker) sightStartingPods(node source.Facts, before map[arrivalKey]*ar
 				s.target.Phase = s.facts.Phase
 				waiting = append(waiting, s)
 			}
+		}
+		if len(waiting) == ofOtherPods {
+			waiting = append(waiting, sightTheRest(pod)...)
 		}
 	}
 	t.arrived = arrived

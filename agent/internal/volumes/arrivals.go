@@ -20,7 +20,7 @@ import (
 )
 
 // An arrival is the attaching, mounting or growing of one volume for one pod. This file keeps the arrivals' clocks and has the slow
-// ones examined. arrival_phase.go and resize.go say how far each has come.
+// ones examined. arrival_phase.go, arrival_rest.go and resize.go say how far each has come.
 
 // arrivalKey names an arrival by its pod's UID and the volume's name in the pod.
 type arrivalKey struct{ pod, volume string }
@@ -110,6 +110,9 @@ func (a *arrival) advance(s sighting, now time.Time) {
 		a.lateFrom = now // It has been mended, and gets its full time for the rest.
 	}
 	a.fingerprint, a.onNode, a.examined, a.due = fingerprint, nil, time.Time{}, a.progressAt.Add(firstExamination)
+	if s.isTheRest() {
+		a.due = a.progressAt.Add(firstLookAtTheRest)
+	}
 }
 
 func (a *arrival) updateVerdict(now time.Time, stuckAfter time.Duration) {
@@ -129,7 +132,7 @@ func (a *arrival) updateVerdict(now time.Time, stuckAfter time.Duration) {
 // trouble of its own.
 func (a *arrival) hidden() bool {
 	cause := a.verdict.Cause()
-	return kubelet.IsNodeLocal(a.driver) && cause != api.CauseSourceMissing && cause != api.CauseMountFailing
+	return (kubelet.IsNodeLocal(a.driver) || a.isTheRest()) && cause != api.CauseSourceMissing && cause != api.CauseMountFailing
 }
 
 // examineArrivals starts an examination of the arrivals that are due for one, unless one is under way.
@@ -190,7 +193,9 @@ func (a *arrival) entry() api.Volume {
 		Pods: []string{a.pod.Namespace + "/" + a.pod.Name}, Phase: a.facts.Phase, Since: a.timeline[0].Time, Timeline: a.timeline,
 		Stuck: a.stuck, Examined: a.examined,
 	}
-	if v.PersistentVolume == "" {
+	if a.isTheRest() {
+		v.Inline = a.nameOfTheRest()
+	} else if v.PersistentVolume == "" {
 		v.Inline = a.name
 	}
 	a.verdict.Apply(&v)

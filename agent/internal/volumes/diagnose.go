@@ -164,7 +164,7 @@ func (vol *trackedVolume) updateVerdict(now time.Time, stuckAfter time.Duration)
 	}
 	vol.verdict = causes.Decide(e)
 	cause := vol.verdict.Cause()
-	seen := cause != "" && cause != api.CauseUnknown && cause != api.CauseDriverFailing
+	seen := isSeen(cause)
 	if seen {
 		vol.lastCause, vol.lastCauseAt = cause, vol.examined
 	} else if vol.stuck && vol.lastCause != "" && !vol.mendedAt.After(vol.lastCauseAt) {
@@ -172,4 +172,9 @@ func (vol *trackedVolume) updateVerdict(now time.Time, stuckAfter time.Duration)
 	}
 	late := now.Sub(vol.since()) >= stuckAfter && (seen || now.Sub(vol.mendedAt) >= stuckAfter)
 	vol.stuck = cause != "" && late && !vol.hidden() && (!vol.unverified || vol.stuck)
+}
+
+// isSeen reports whether there is a cause, and it is not merely inferred.
+func isSeen(cause api.Cause) bool {
+	return cause != "" && cause != api.CauseUnknown && cause != api.CauseDriverFailing
 }

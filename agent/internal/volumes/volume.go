@@ -163,6 +163,10 @@ func (t *Tracker) restore(now time.Time) {
 		if vol.stuck {
 			vol.verdict.Findings = []api.Finding{{Cause: vol.Announced}}
 		}
+		// If that cause has gone meanwhile, the kubelet has yet to try again.
+		if vol.stuck && isSeen(vol.Announced) {
+			vol.lastCause, vol.lastCauseAt = vol.Announced, now
+		}
 		t.volumes = append(t.volumes, vol)
 	}
 }

@@ -12,6 +12,11 @@ func AddOutputFlag(flags *pflag.FlagSet, output *Format) {
 	flags.VarP(NewChoice(output, Text, JSON), "output", "o", "the format of the output")
 }
 
+// AddDetailsFlag adds --details.
+func AddDetailsFlag(flags *pflag.FlagSet, details *bool) {
+	flags.BoolVar(details, "details", false, "also show the volume's mounts and timeline, and the causes that were ruled out")
+}
+
 // AddSortFlag adds --sort.
 func AddSortFlag(flags *pflag.FlagSet, order *render.Order) {
 	flags.Var(NewChoice(order, render.BySize, render.ByInodes, render.ByGrowth), "sort", "the order of the rows")

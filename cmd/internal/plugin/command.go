@@ -67,7 +67,7 @@ func NewCommand(version string) *cobra.Command {
 	}
 	root.AddCommand(
 		p.newWhyCommand(), p.newDuCommand(), p.newStatusCommand(), p.newTopCommand(), p.newHistoryCommand(), p.newExplainCommand(),
-		p.newNodesCommand(), p.newClaimsCommand(),
+		p.newNodesCommand(), p.newClaimsCommand(), p.newWaitDetachedCommand(),
 	)
 	p.completeFlags(root)
 	return root

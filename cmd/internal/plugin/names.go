@@ -32,7 +32,13 @@ var kindWords = map[string]string{
 }
 
 // workloadWords are what kubectl takes for the makers of pods, which no agent knows.
-var workloadWords = []string{"deploy", "deployment", "deployments", "sts", "statefulset", "statefulsets", "ds", "daemonset", "daemonsets", "job", "jobs"}
+var workloadWords = map[string]string{
+	"deploy": "Deployment", "deployment": "Deployment", "deployments": "Deployment", "deployment.apps": "Deployment",
+	"sts": "StatefulSet", "statefulset": "StatefulSet", "statefulsets": "StatefulSet", "statefulset.apps": "StatefulSet",
+	"ds": "DaemonSet", "daemonset": "DaemonSet", "daemonsets": "DaemonSet", "daemonset.apps": "DaemonSet",
+	"rs": "ReplicaSet", "replicaset": "ReplicaSet", "replicasets": "ReplicaSet", "replicaset.apps": "ReplicaSet",
+	"job": "Job", "jobs": "Job", "job.batch": "Job",
+}
 
 // name is what a person has typed, taken apart.
 type name struct {
@@ -63,8 +69,10 @@ func parseName(word, namespace string) (name, error) {
 // object is what a name was found to stand for. A volume has a claim too, with only the two names filled in.
 type object struct {
 	corev1.ObjectReference
-	pod   *corev1.Pod
-	claim *corev1.PersistentVolumeClaim
+	pod    *corev1.Pod
+	claim  *corev1.PersistentVolumeClaim
+	volume *corev1.PersistentVolume
+	node   *corev1.Node
 }
 
 // agentName returns the name by which an agent knows the object.
@@ -72,14 +80,25 @@ func (o object) agentName() string { return strings.TrimPrefix(o.Namespace+"/"+o
 
 var errNoObject = errors.New("no pod, claim, volume or node is named")
 
+// resolve finds what a word stands for.
+func (p *plugin) resolve(ctx context.Context, word string) (name, object, error) {
+	n, err := parseName(word, p.namespace)
+	if err != nil {
+		return n, object{}, err
+	}
+	o, err := p.lookUp(ctx, n)
+	return n, o, err
+}
+
 // lookUp finds the first kind of object that has the name.
 func (p *plugin) lookUp(ctx context.Context, n name) (object, error) {
 	var refusal error
+	var refused []string
 	for _, kind := range n.kinds {
 		found, err := p.objectsNamed(ctx, kind, n)
 		switch {
 		case apierrors.IsForbidden(err):
-			refusal = cmp.Or(refusal, err)
+			refusal, refused = cmp.Or(refusal, err), append(refused, kind)
 		case err != nil:
 			return object{}, err
 		case len(found) == 1:
@@ -88,11 +107,16 @@ func (p *plugin) lookUp(ctx context.Context, n name) (object, error) {
 			return object{}, fmt.Errorf("%d namespaces have a %s named %s: write one of them, such as %s", len(found), kind, n.name, found[0].agentName())
 		}
 	}
+	if slices.Contains(refused, n.kinds[0]) {
+		return object{}, fmt.Errorf("cannot tell whether %q exists: %w", n.name, refusal)
+	} else if refusal != nil {
+		refusal = fmt.Errorf("you may not look for a %s", strings.Join(refused, " or a "))
+	}
 	where := ""
 	if n.namespace != "" && (n.kinds[0] == kindPod || n.kinds[0] == kindClaim) {
 		where = " in the namespace " + n.namespace + "; -A looks in all"
 	}
-	if slices.Contains(workloadWords, n.namespace) {
+	if workloadWords[n.namespace] != "" {
 		where = " in the namespace " + n.namespace + "; for a workload, name one of its pods"
 	}
 	return object{}, errors.Join(fmt.Errorf("%w %q%s", errNoObject, n.name, where), refusal)
@@ -123,13 +147,13 @@ func (p *plugin) objectsNamed(ctx context.Context, kind string, n name) (found [
 			if ref := pv.Spec.ClaimRef; ref != nil {
 				claim.Namespace, claim.Name = ref.Namespace, ref.Name
 			}
-			found = append(found, object{ObjectReference: of(pv.ObjectMeta), claim: claim})
+			found = append(found, object{ObjectReference: of(pv.ObjectMeta), claim: claim, volume: &pv})
 		}
 		return found, err
 	}
 	list, err := p.client.Nodes.List(ctx, named)
 	for _, node := range list.Items {
-		found = append(found, object{ObjectReference: of(node.ObjectMeta)})
+		found = append(found, object{ObjectReference: of(node.ObjectMeta), node: &node})
 	}
 	return found, err
 }

@@ -35,11 +35,10 @@ func (p *plugin) newDuCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			q := question{node: nodeName(p.node)}
 			if len(args) > 0 {
-				questions, err := p.locate(cmd.Context(), args[0], false)
-				if err != nil {
+				var err error
+				if q, err = p.locate(cmd.Context(), args[0]); err != nil {
 					return err
 				}
-				q = questions[0]
 			}
 			return p.answer(cmd, q, func(agent *api.Client) error {
 				if q.name != "" {

@@ -84,7 +84,7 @@ func Incident(i api.Incident, now time.Time, width int) string {
 	if v := i.Details.Volume; v != nil {
 		p.gap()
 		p.line("As the agent last saw it:")
-		return p.String() + Why(*v, i.LastSeen, width)
+		return p.String() + Why(*v, true, i.LastSeen, width)
 	}
 	return p.String()
 }

@@ -60,10 +60,10 @@ func printClaims(p *page, r *api.Report, volumes []api.Volume) {
 }
 
 // Answer is what `why` prints for a name. volume is what was found for it, and report is nil if there is no agent.
-func Answer(name string, volume api.Volume, report *api.Report, now time.Time, width int) string {
+func Answer(name string, volume api.Volume, report *api.Report, details bool, now time.Time, width int) string {
 	i := slices.IndexFunc(volume.Pods, func(pod string) bool { return pod == name || strings.HasSuffix(pod, "/"+name) })
 	if i < 0 || volume.Pending() || len(volume.Warnings) > 0 || volume.Cause != "" && volume.Cause != api.CauseUnknown {
-		return Why(volume, now, width)
+		return Why(volume, details, now, width)
 	}
 	p, pod := newPage(now, width), volume.Pods[i]
 	report = cmp.Or(report, &api.Report{})
@@ -83,7 +83,7 @@ func Answer(name string, volume api.Volume, report *api.Report, now time.Time, w
 	printVolumes(p, own)
 	printClaims(p, report, own.Volumes)
 	printPods(p, own)
-	printList(p, "Not checked", volume.Unchecked...)
+	printList(p, "Not checked", append(volume.Unchecked, "What Kubernetes says of the pod. For that: "+text.Shell("kubectl", "plimsoll", "why", "pod/"+pod))...)
 	return p.String()
 }
 
@@ -95,10 +95,32 @@ func volumeName(v api.Volume) string {
 	return v.Namespace + "/" + v.Claim
 }
 
-// Why shows all that is known of one volume: where its release or its arrival stands, each cause, and the remedies.
-func Why(v api.Volume, now time.Time, width int) string {
+// Why shows where the release or the arrival of one volume stands, each cause, and the remedies.
+func Why(v api.Volume, details bool, now time.Time, width int) string {
 	p := newPage(now, width)
 	p.wrapWords("", headline(p, v))
+	for _, warning := range v.Warnings {
+		printList(p, "Warning: "+string(warning.Reason), "The claim "+warning.Message)
+	}
+	if v.Cause != "" && (v.Cause != api.CauseUnknown || len(v.Warnings) == 0) {
+		printFinding(p, "Cause", v.Finding)
+	}
+	for _, other := range v.Others {
+		printFinding(p, "Also", other)
+	}
+	printList(p, "The kubelet's last error", v.KubeletError)
+	if details {
+		printDetails(p, v)
+	}
+	printList(p, "Not checked", v.Unchecked...)
+	if !v.Examined.IsZero() && now.Sub(v.Examined) > staleAfter {
+		p.gap()
+		p.line("The agent looked %s ago.", p.age(v.Examined))
+	}
+	return p.String()
+}
+
+func printDetails(p *page, v api.Volume) {
 	p.gap()
 	field := func(label, value string) {
 		if value != "" {
@@ -122,25 +144,7 @@ func Why(v api.Volume, now time.Time, width int) string {
 	for _, step := range v.Timeline {
 		p.line("  %s  %-9s  %s ago", step.Time.Local().Format(time.DateTime), step.Phase, p.age(step.Time))
 	}
-	for _, warning := range v.Warnings {
-		printList(p, "Warning: "+string(warning.Reason), "The claim "+warning.Message)
-	}
-	if v.Cause != "" && (v.Cause != api.CauseUnknown || len(v.Warnings) == 0) {
-		printFinding(p, "Cause", v.Finding)
-	}
-	for _, other := range v.Others {
-		printFinding(p, "Also", other)
-	}
-	printList(p, "The kubelet's last error", v.KubeletError)
-	if len(v.Warnings) == 0 {
-		printList(p, "Ruled out", text.Join(v.RuledOut, ", "))
-	}
-	printList(p, "Not checked", v.Unchecked...)
-	if !v.Examined.IsZero() && now.Sub(v.Examined) > staleAfter {
-		p.gap()
-		p.line("The agent looked %s ago.", p.age(v.Examined))
-	}
-	return p.String()
+	printList(p, "Ruled out", text.Join(v.RuledOut, ", "))
 }
 
 // headline says in one sentence how far the release or the arrival of a volume has come.
@@ -152,7 +156,7 @@ func headline(p *page, v api.Volume) string {
 	case v.Phase.Arriving():
 		return name + " is in " + string(v.Phase) + ", " + p.age(v.Since) + " after its pod began to wait for it."
 	case len(v.Warnings) > 0:
-		return name + " is in use, and its owner should know of a warning."
+		return name + " is in use, and has the warning " + string(v.Warnings[0].Reason) + "."
 	case v.Phase == api.PhaseLeaked:
 		return name + " has leaked: Kubernetes has let go of it and this node has not, so another node may mount it too."
 	case v.Stuck:

@@ -22,16 +22,8 @@ func TestWhyShowsTheTimelineTheCausesAndWholePaths(t *testing.T) {
 		},
 		Others:       []api.Finding{{Cause: api.CauseDriverAbsent, Evidence: []string{"No socket."}, Remedy: "Run it.", Risk: "None."}},
 		KubeletError: "100% busy", Unchecked: []string{"One process."},
-	}, now, 80)
+	}, true, now, 80)
 	want := strings.ReplaceAll(`pv-1 is stuck in Unstage, 3m20s after its release began.
-
-  Claim   shop/data\x1b[2J
-  Pods    shop/db-0
-  Mount   LONG
-
-Timeline
-  2030-01-02 03:00:45  Unpublish  3m20s ago
-  2030-01-02 03:00:46  Unstage    3m19s ago
 
 Cause: ExtraMount
   Also mounted at
@@ -51,6 +43,14 @@ Also: DriverAbsent
 
 The kubelet's last error
   100% busy
+
+  Claim   shop/data\x1b[2J
+  Pods    shop/db-0
+  Mount   LONG
+
+Timeline
+  2030-01-02 03:00:45  Unpublish  3m20s ago
+  2030-01-02 03:00:46  Unstage    3m19s ago
 
 Not checked
   One process.

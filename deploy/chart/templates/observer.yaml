@@ -87,10 +87,13 @@ spec:
       {{- include "plimsoll.podBasics" . | nindent 6 }}
       nodeSelector:
         {{- toYaml $o.nodeSelector | nindent 8 }}
-      {{- with $o.tolerations }}
       tolerations:
+        # It must leave a dead node soon, since nothing else sees that node's volumes. The default is five minutes.
+        - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 15}
+        - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 15}
+        {{- with $o.tolerations }}
         {{- toYaml . | nindent 8 }}
-      {{- end }}
+        {{- end }}
       {{- with $o.affinity }}
       affinity:
         {{- toYaml . | nindent 8 }}

@@ -29,6 +29,8 @@ func Adapt(c kubernetes.Interface) *apiclient.Client {
 		Events:                 namespaced[*corev1.Event, *corev1.EventList](core.Events),
 		PersistentVolumeClaims: namespaced[*corev1.PersistentVolumeClaim, *corev1.PersistentVolumeClaimList](core.PersistentVolumeClaims),
 		ReplicationControllers: namespaced[*corev1.ReplicationController, *corev1.ReplicationControllerList](core.ReplicationControllers),
+		ConfigMaps:             namespaced[*corev1.ConfigMap, *corev1.ConfigMapList](core.ConfigMaps),
+		Deployments:            namespaced[*appsv1.Deployment, *appsv1.DeploymentList](apps.Deployments),
 		ReplicaSets:            namespaced[*appsv1.ReplicaSet, *appsv1.ReplicaSetList](apps.ReplicaSets),
 		StatefulSets:           namespaced[*appsv1.StatefulSet, *appsv1.StatefulSetList](apps.StatefulSets),
 		DaemonSets:             namespaced[*appsv1.DaemonSet, *appsv1.DaemonSetList](apps.DaemonSets),

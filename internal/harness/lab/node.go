@@ -99,6 +99,12 @@ func (l *Lab) Path(nodePath ...string) string {
 // LogFile is the path of a service's log. The service "audit" has the API server's audit log.
 func (l *Lab) LogFile(service string) string { return l.node.dir("logs", service+".log") }
 
+// PowerOff ends all that runs on a node from AddNode, and leaves its objects in the cluster.
+func (l *Lab) PowerOff() {
+	l.t.Helper()
+	l.must(l.node.run("down"))
+}
+
 // Service is a long-lived program on the node.
 type Service struct {
 	l    *Lab

@@ -106,6 +106,19 @@ func (l *Lab) CreateDeployment(pod *corev1.Pod) {
 	l.must(err)
 }
 
+// CreateStatefulSet is CreateDeployment for a StatefulSet.
+func (l *Lab) CreateStatefulSet(pod *corev1.Pod) {
+	l.t.Helper()
+	_, err := l.Client.AppsV1().StatefulSets(pod.Namespace).Create(l.t.Context(), &appsv1.StatefulSet{
+		ObjectMeta: pod.ObjectMeta,
+		Spec: appsv1.StatefulSetSpec{
+			Selector: &metav1.LabelSelector{MatchLabels: pod.Labels},
+			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels}, Spec: pod.Spec},
+		},
+	}, metav1.CreateOptions{})
+	l.must(err)
+}
+
 // WaitRunning waits until the pod is ready, and returns it as it then is.
 func (l *Lab) WaitRunning(pod *corev1.Pod) *corev1.Pod {
 	l.t.Helper()

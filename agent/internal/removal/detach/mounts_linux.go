@@ -11,8 +11,24 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kube"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kubelet"
+	"github.com/plimsoll-io/plimsoll/internal/apiclient"
+	"github.com/plimsoll-io/plimsoll/internal/linux"
 	"github.com/plimsoll-io/plimsoll/stats"
 )
+
+// Target is the node to wait for.
+type Target struct {
+	Node   string
+	Host   stats.Host
+	Kernel linux.Kernel
+	// KubeletRoot is found from the running kubelet when it is empty.
+	KubeletRoot string
+}
+
+// Wait returns nil once the node has no volume left, or is staying. It always returns the last status.
+func Wait(ctx context.Context, client *apiclient.Client, target Target, o Options) (Status, error) {
+	return wait(ctx, client, target.Node, (&mountReader{Target: target, onNode: o.OnNode}).read, o)
+}
 
 // mountReader reads what this machine has mounted beneath the kubelet's root, if it is the target node.
 type mountReader struct {

@@ -12,8 +12,8 @@ import (
 
 // This file reads what a node's agent has published in its conditions.
 
-// agentSilentAfter is longer than an agent leaves between two heartbeats of a condition.
-const agentSilentAfter = 7 * time.Minute
+// AgentSilentAfter is longer than an agent leaves between two heartbeats of a condition.
+const AgentSilentAfter = 7 * time.Minute
 
 // StuckClause is what the message of a condition says of one stuck volume. Observers of every release read it back.
 func StuckClause(label string, phase api.Phase, cause api.Cause) string {
@@ -42,5 +42,5 @@ func (n Node) onlyKubeletIsDown(now time.Time) bool {
 		return false
 	}
 	c := n.Object.Condition(string(api.KubeletUnresponsive))
-	return c.Status == corev1.ConditionTrue && now.Sub(c.Heartbeat) < agentSilentAfter
+	return c.Status == corev1.ConditionTrue && now.Sub(c.Heartbeat) < AgentSilentAfter
 }

@@ -38,7 +38,7 @@ type Event struct {
 
 // PodReference names a pod as the object of an Event.
 func PodReference(pod *corev1.Pod) corev1.ObjectReference {
-	return corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}
+	return corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: DiskUID(pod)}
 }
 
 // ClaimReference names a claim as the object of an Event. Without its UID, kubectl describe does not show the Event.

@@ -92,8 +92,8 @@ func Leaving(node *corev1.Node) string {
 		}
 	}
 	for _, c := range node.Status.Conditions {
-		if c.Type == "Terminating" && c.Status == corev1.ConditionTrue {
-			return "marked Terminating"
+		if slices.Contains(leavingConditions, c.Type) && c.Status == corev1.ConditionTrue {
+			return "marked " + string(c.Type)
 		}
 		// The kubelet tells of a graceful shutdown only in the words of this message.
 		if c.Type == corev1.NodeReady && c.Status == corev1.ConditionFalse && strings.Contains(c.Message, "node is shutting down") {
@@ -109,6 +109,9 @@ func Leaving(node *corev1.Node) string {
 	}
 	return ""
 }
+
+// leavingConditions are Gardener's, and those that Kubernetes has for a drain from 1.37.
+var leavingConditions = []corev1.NodeConditionType{"Terminating", "DrainInProgress", "Drained", "GracefulNodeShutdownInProgress"}
 
 // leavingTaints are put on a node that is about to be removed.
 var leavingTaints = []string{

@@ -32,6 +32,8 @@ type Arrival struct {
 	Attachment, Elsewhere kube.Attachment
 	// Attached is how many of the driver's volumes the node has, and Slots how many it may have, or 0.
 	Attached, Slots int
+	// ContainerError is why a container of the pod cannot start, if that is for want of a mount.
+	ContainerError string
 	// Called is true once the kubelet has been seen to begin this phase's call of the driver.
 	Called bool
 
@@ -240,6 +242,10 @@ func mountFailing(a Arrival) finding {
 	switch {
 	case a.Phase != api.PhaseStage && a.Phase != api.PhasePublish:
 		return finding{}
+	case a.ContainerError != "":
+		f.evidence = []string{"A container's own mount fails.", a.ContainerError}
+	case a.Driver == "" && a.Kubelet.LastError != "":
+		f.evidence = []string{"The kubelet cannot make one of the pod's mounts.", a.Kubelet.LastError}
 	case a.Kubelet.LastError != "":
 		f.evidence = []string{call + " fails: " + a.Kubelet.LastError}
 	case a.Called && a.standsStill():

@@ -31,6 +31,18 @@ func unmount(points []string, flags ...string) string {
 	return andThen(commands...)
 }
 
+// deletePods returns a command that deletes the pods of some processes.
+func deletePods(processes []Process) string {
+	var commands []string
+	for _, p := range processes {
+		namespace, name, _ := strings.Cut(p.Pod, "/")
+		if command := text.Shell("kubectl", "delete", "pod/"+name, "-n", namespace); !slices.Contains(commands, command) {
+			commands = append(commands, command)
+		}
+	}
+	return andThen(commands...)
+}
+
 // kill returns a command that ends processes, with SIGKILL only where SIGTERM would not work. It leaves out init.
 func kill(processes []Process) string {
 	var gentle, hard []string

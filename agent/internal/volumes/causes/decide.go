@@ -109,6 +109,8 @@ func Decide(e Evidence) Verdict {
 	case e.DriverHasWork && kubelet.IsCSI(e.Driver) && (e.Idle >= BlameDriverAfter || e.Kubelet.LastError != "") &&
 		!slices.Contains(hidden, api.CauseProcessHolder):
 		v.add(api.CauseDriverFailing, driverFailing(e))
+	case e.Asked && e.Phase == api.PhaseInUse && !e.Disk.Lingers:
+		// A volume in which nothing is wrong has no cause.
 	case e.Overdue || e.Asked:
 		v.add(api.CauseUnknown, unknown(e))
 	default:
@@ -166,8 +168,6 @@ func unknown(e Evidence) finding {
 				"A filesystem that was unmounted while frozen also looks like this. If there is none, drain and reboot the node.",
 			risk: "Do not attach the volume elsewhere before then: two nodes that write to one filesystem destroy it.",
 		}
-	case e.Phase == api.PhaseInUse:
-		return finding{evidence: []string{"Nothing was found that would make an unmount fail."}}
 	case e.Phase == api.PhaseDetach && e.Attachment.Deleted.IsZero():
 		return finding{
 			evidence: []string{"The node has let go, and no request to detach the volume was seen."},

@@ -50,13 +50,17 @@ func processHolder(e Evidence) finding {
 	holders := slices.DeleteFunc(slices.Clone(e.Holders), func(p Process) bool { return p.Waiting && broken })
 	// No signal ends a process that waits for a stalled disk, and its write would be cut short once the disk is back.
 	spared := func(p Process) bool { return p.PID == e.Kubelet.PID || p.Unkillable && e.Disk.Stalled() }
-	return finding{
-		evidence: describeUses(holders),
-		remedy:   "Make each process let go of the volume, or end it.",
-		command:  kill(slices.DeleteFunc(slices.Clone(holders), spared)),
-		risk:     riskOfKilling,
-		holders:  holders,
+	f := finding{evidence: describeUses(holders), remedy: "Make each process let go of the volume, or end it.", risk: riskOfKilling, holders: holders}
+	toEnd := slices.DeleteFunc(slices.Clone(holders), spared)
+	onHost := slices.DeleteFunc(slices.Clone(toEnd), func(p Process) bool { return p.Pod != "" })
+	switch f.command = kill(onHost); {
+	case len(onHost) == 0 && len(toEnd) > 0:
+		f.remedy, f.command = "Make each pod let go of the volume, or delete it.", deletePods(toEnd)
+		f.risk = "The volume keeps all that was written to it. Each pod loses its unsaved work and its emptyDirs, and only a controller makes it again."
+	case len(onHost) < len(toEnd):
+		f.remedy += " This ends those of the host. Then ask again, for the pods."
 	}
+	return f
 }
 
 func deviceHeld(e Evidence) finding {

@@ -26,6 +26,7 @@ import (
 type ArrivalTarget struct {
 	Phase api.Phase
 	// Name is the one under which the kubelet files the volume: its PersistentVolume's, or else its name in the pod.
+	// It is empty for any mount of the pod's.
 	Name, Driver, Handle, PodUID string
 	// DevicePath is as in kube.Attachment.
 	DevicePath string

@@ -134,8 +134,14 @@ func (l kubeletLog) lastError(v kubelet.Volume, pods []string) string {
 // fails for a while in every healthy one.
 var arrivalStep = regexp.MustCompile(`\b(MountVolume|MapVolume)\.`)
 
+// anyMountStep also matches what the kubelet says of a pod's volumes as a whole.
+var anyMountStep = regexp.MustCompile(arrivalStep.String() + `|failed to process volumes=\[[^\]]`)
+
 // lastMountError returns the last error about mounting or growing a volume, unless some step of that has since succeeded.
 func (l kubeletLog) lastMountError(t ArrivalTarget) string {
+	if t.Name == "" {
+		return l.lastFailure([]string{t.PodUID}, anyMountStep)
+	}
 	name := t.PodUID + "-" + t.Name
 	if t.Handle != "" {
 		name = t.Driver + "^" + t.Handle
@@ -155,6 +161,7 @@ func (l kubeletLog) lastFailure(names []string, step *regexp.Regexp) string {
 		}
 		switch lower := strings.ToLower(line); {
 		case strings.Contains(line, "WaitForAttach succeeded"): // The kubelet logs that anew before each try.
+		case strings.HasSuffix(strings.TrimRight(line, `"`), "not registered"): // It watches no Secret while its network is not ready.
 		case strings.Contains(lower, " succeeded for volume") || strings.Contains(line, "Volume detached for volume"):
 			return ""
 		case strings.Contains(lower, "failed") && step.MatchString(line):

@@ -34,7 +34,7 @@ type sources struct {
 	// pinned has the PersistentVolumes that only some nodes can reach.
 	pinned  *kube.Feed[kube.Volume]
 	lookups *lookup.Cache[string, *kube.Volume]
-	mounts  mountReader
+	mounts  readMounts
 	// changed rings after any news from the API server.
 	changed beat.Alarm
 
@@ -44,18 +44,18 @@ type sources struct {
 	nameSeen bool
 }
 
-func newSources(client *apiclient.Client, target Target, onNode bool) *sources {
+func newSources(client *apiclient.Client, node string, mounts readMounts) *sources {
 	s := &sources{
-		nodeName: target.Node, mounts: mountReader{Target: target, onNode: onNode},
+		nodeName: node, mounts: mounts,
 		changed: make(beat.Alarm, 1), volumes: map[string]*kube.Volume{},
 	}
 	options := kube.FeedOptions{Changed: s.changed.Ring}
-	s.node = kube.NewFeed("the Node", client.Nodes, kube.NewNode, options.Where("metadata.name", target.Node))
-	s.pods = kube.NewFeed("pods", client.Pods(""), kube.Stateless(kube.NewPod), options.Where("spec.nodeName", target.Node))
+	s.node = kube.NewFeed("the Node", client.Nodes, kube.NewNode, options.Where("metadata.name", node))
+	s.pods = kube.NewFeed("pods", client.Pods(""), kube.Stateless(kube.NewPod), options.Where("spec.nodeName", node))
 	// VolumeAttachments have no field selector for the node.
 	s.attachments = kube.NewFeed("VolumeAttachments", client.VolumeAttachments,
 		kube.Stateless(func(va *storagev1.VolumeAttachment) *kube.Attachment {
-			if va.Spec.NodeName != target.Node {
+			if va.Spec.NodeName != node {
 				return nil
 			}
 			return kube.NewAttachment(va)
@@ -89,7 +89,7 @@ func (s *sources) status(ctx context.Context) (status Status, starting bool) {
 	node.Pods, podsErr = s.pods.Items()
 	node.Attachments, attachmentsErr = s.attachments.Items()
 	apiErr, lookupErr := cmp.Or(nodeErr, podsErr, attachmentsErr), s.lookUp(node.Attachments)
-	node.Mounts, node.MountsRead, mountsErr = s.mounts.read(ctx, node)
+	node.Mounts, node.MountsRead, mountsErr = s.mounts(ctx, node)
 
 	// A mistyped name must not pass for a node with no volumes.
 	s.nameSeen = s.nameSeen || node.Object != nil || len(node.Pods) > 0 || len(node.Attachments) > 0

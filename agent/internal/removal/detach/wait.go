@@ -11,8 +11,6 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kube"
 	"github.com/plimsoll-io/plimsoll/internal/apiclient"
-	"github.com/plimsoll-io/plimsoll/internal/linux"
-	"github.com/plimsoll-io/plimsoll/stats"
 )
 
 const (
@@ -24,15 +22,6 @@ const (
 
 // ErrTimeout is Wait's error when the timeout passes.
 var ErrTimeout = errors.New("timed out")
-
-// Target is the node to wait for.
-type Target struct {
-	Node   string
-	Host   stats.Host
-	Kernel linux.Kernel
-	// KubeletRoot is found from the running kubelet when it is empty.
-	KubeletRoot string
-}
 
 // Options are the settings of one wait.
 type Options struct {
@@ -69,13 +58,20 @@ type Status struct {
 // Clear reports whether the node is known to have no volume left.
 func (s Status) Clear() bool { return len(s.Left) == 0 && len(s.Doubts) == 0 }
 
-// Wait returns nil once the node has no volume left, or is staying. It always returns the last status.
-func Wait(ctx context.Context, client *apiclient.Client, target Target, o Options) (Status, error) {
+// readMounts returns a node's mounts, and whether they are complete.
+type readMounts func(context.Context, Node) ([]Mount, bool, error)
+
+// WaitFromAfar is Wait by the API server alone, on any operating system.
+func WaitFromAfar(ctx context.Context, client *apiclient.Client, node string, o Options) (Status, error) {
+	return wait(ctx, client, node, func(context.Context, Node) ([]Mount, bool, error) { return nil, false, nil }, o)
+}
+
+func wait(ctx context.Context, client *apiclient.Client, node string, mounts readMounts, o Options) (Status, error) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	s := newSources(client, target, o.OnNode)
+	s := newSources(client, node, mounts)
 	running.Go(func() { s.node.Run(ctx) })
 	running.Go(func() { s.lookups.Run(ctx) })
 

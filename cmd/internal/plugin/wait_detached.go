@@ -1,0 +1,30 @@
+package plugin
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/plimsoll-io/plimsoll/agent/cluster"
+	"github.com/plimsoll-io/plimsoll/cmd/internal/cli"
+)
+
+func (p *plugin) newWaitDetachedCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "wait-detached NODE",
+		Short: "Wait until no volume is in use or attached on a node",
+		Long: "Wait until no volume is in use or attached on a node, but for those of DaemonSets and static pods, and none has its\n" +
+			"only copy there. Exit 0 then, or exit 1 at the timeout and list what is left. It asks only the API server.",
+		Example: "  kubectl drain n1 --ignore-daemonsets && kubectl plimsoll wait-detached n1",
+		Args:    nodeAnd(0), ValidArgsFunction: p.completeNames(kindNode), PreRunE: p.connect,
+	}
+	flags := cli.AddWaitFlags(cmd.Flags())
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		options, err := flags.Options()
+		if err != nil {
+			return err
+		}
+		return cli.WaitDetached(cmd, nodeName(args[0]), options, func(options cluster.DetachOptions) (cluster.DetachStatus, error) {
+			return cluster.WaitDetached(cmd.Context(), p.client, nodeName(args[0]), options)
+		})
+	}
+	return cmd
+}

@@ -1,0 +1,128 @@
+package why
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/plimsoll-io/plimsoll/agent/api"
+)
+
+// AskAgent asks a node's agent about a pod, as namespace/name, or about a PersistentVolume. Its error says in a few words why it could not.
+type AskAgent func(node, name string) (Reply, error)
+
+// Reply is an agent's report, and its verdict on the worst volume that goes by a name. That is zero if it knows of none.
+type Reply struct {
+	Report *api.Report
+	Volume api.Volume
+}
+
+// ask returns nil if the agent cannot be asked.
+func (q *Inquiry) ask(node, name string) *Reply {
+	key := [2]string{node, name}
+	if reply, asked := q.replies[key]; asked {
+		return reply
+	}
+	q.replies[key] = nil
+	reply, err := q.askAgent(node, name)
+	if err != nil {
+		q.cannotCheck(fmt.Sprintf("What only node %s can see, such as how full a volume is and what holds it: %v.", node, err))
+		return nil
+	}
+	for _, gap := range reply.Volume.Unchecked {
+		q.cannotCheck(gap)
+	}
+	q.replies[key] = &reply
+	return &reply
+}
+
+var stepOfPhase = map[api.Phase]Step{
+	api.PhaseAttach: Attach, api.PhaseStage: Mount, api.PhasePublish: Mount, api.PhaseResize: Resize, api.PhaseInUse: Run,
+	api.PhaseUnpublish: Unmount, api.PhaseUnstage: Unmount, api.PhaseLeaked: Unmount, api.PhaseDetach: Detach,
+}
+
+// brokenStorage are the causes that harm a volume while it is in use. Any other would only delay its release.
+var brokenStorage = []api.Cause{api.CauseDeviceGone, api.CauseIOStalled, api.CauseServerUnreachable, api.CauseFuseHung, api.CauseFuseDead, api.CauseFrozen}
+
+// onNode returns the causes that a node's agent knows of for a pod or a volume.
+func (q *Inquiry) onNode(node, name string) (problems []Problem) {
+	reply := q.ask(node, name)
+	if reply == nil {
+		return nil
+	}
+	v := reply.Volume
+	for _, f := range append([]api.Finding{v.Finding}, v.Others...) {
+		switch {
+		case f.Cause == "":
+		case f.Cause == api.CauseUnknown && v.Pending():
+			q.see(fmt.Sprintf("The agent on %s says of %s: %s", node, v.Name(), strings.Join(append(f.Evidence, f.Remedy), " ")))
+		case v.Pending() || slices.Contains(brokenStorage, f.Cause):
+			problems = append(problems, fromAgent(node, v, f))
+		case f.Cause != api.CauseUnknown:
+			q.see(fmt.Sprintf("On %s, something besides its pods uses %s, and would delay its release: %s", node, v.Name(), f.Evidence[0]))
+		}
+	}
+	return problems
+}
+
+func fromAgent(node string, v api.Volume, f api.Finding) Problem {
+	p := Problem{
+		Step: stepOfPhase[v.Phase], Since: v.Since, Realm: Storage, Cause: f.Cause, Risk: f.Risk,
+		Evidence: append([]string{fmt.Sprintf("The agent on %s has looked at the volume %s.", node, v.Name())}, f.Evidence...),
+		Remedy:   []Act{{Do: f.Remedy, Command: f.Command}},
+	}
+	if f.Command != "" && !strings.HasPrefix(f.Command, "kubectl ") {
+		p.Remedy[0].Node = node
+	}
+	if !slices.ContainsFunc(f.Evidence, func(sentence string) bool { return strings.Contains(sentence, v.KubeletError) }) {
+		p.Quote = said("The kubelet's log", v.KubeletError)
+	}
+	return p
+}
+
+// inUse returns what is wrong with a claim that a pod has mounted. agentName is what the pod's agent is asked about.
+func (q *Inquiry) inUse(claim *corev1.PersistentVolumeClaim, pod *corev1.Pod, agentName string) (problems []Problem) {
+	reply := q.ask(pod.Spec.NodeName, agentName)
+	if reply == nil {
+		if e := q.eventsOf("PersistentVolumeClaim", claim.ObjectMeta).latest(isPlimsolls); e.Message != "" {
+			q.cannotCheck(fmt.Sprintf("Whether this, of %s ago, still holds: %s", q.ago(timeOf(e)), e.Message))
+		}
+		return nil
+	}
+	i := slices.IndexFunc(reply.Report.Volumes, func(v api.Volume) bool { return v.Namespace == claim.Namespace && v.Claim == claim.Name })
+	var v api.Volume
+	if i >= 0 {
+		v = reply.Report.Volumes[i]
+	}
+	fs, _ := reply.Report.SpaceOf(v)
+	if i < 0 || fs.AvailableBytes == nil || fs.CapacityBytes == nil {
+		q.cannotCheck(fmt.Sprintf("Whether the %s answers, and how full it is: the agent does not probe it.", claimName(claim)))
+	} else if len(v.Warnings) == 0 {
+		q.see(fmt.Sprintf("The %s has %s.", claimName(claim), room(fs)))
+	}
+	for _, warning := range v.Warnings {
+		p := Problem{Step: Run, Realm: Storage, Evidence: []string{"The " + claimName(claim) + " " + warning.Message}}
+		switch warning.Reason {
+		case api.WarningFull, api.WarningFilling:
+			p.Step = Fill
+			p.Remedy, p.Risk = q.moreRoom(claim, fs)
+		case api.WarningReadOnly, api.WarningStale:
+			p.Remedy = []Act{do("Have the volume mounted anew.", kubectl("delete", "pod", pod.Namespace, pod.Name))}
+			p.Risk = cmp.Or(riskOfDeleting(pod), "None to the volume's data.")
+		default:
+		}
+		problems = append(problems, p)
+	}
+	return problems
+}
+
+// riskOfDeleting says what is lost with a pod, beyond its unsaved work.
+func riskOfDeleting(pod *corev1.Pod) string {
+	if len(pod.OwnerReferences) == 0 {
+		return "Nothing makes this pod again, so keep its manifest."
+	}
+	return ""
+}

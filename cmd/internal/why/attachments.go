@@ -1,0 +1,209 @@
+package why
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/plimsoll-io/plimsoll/agent/api"
+	"github.com/plimsoll-io/plimsoll/agent/cluster"
+	"github.com/plimsoll-io/plimsoll/internal/text"
+)
+
+const riskOfTwoNodes = "Do not delete a VolumeAttachment, or its finalizer, while its node runs: two nodes that write to one filesystem destroy it."
+
+// attaching returns what keeps a bound claim's volume from being attached to its pod's node.
+func (q *Inquiry) attaching(claim *corev1.PersistentVolumeClaim, pod *corev1.Pod) []Problem {
+	node, name := pod.Spec.NodeName, claim.Spec.VolumeName
+	isRefused := strings.Contains(lastObstacle(q.eventsOf("Pod", pod.ObjectMeta)).Message, `Multi-Attach error for volume "`+name+`"`)
+	pv, _ := get(q, q.client.PersistentVolumes, name, volumeName(name))
+	if pv != nil && pv.Spec.CSI != nil {
+		own, isAbsent := get(q, q.client.VolumeAttachments, cluster.AttachmentName(pv.Spec.CSI.Driver, pv.Spec.CSI.VolumeHandle, node), "attachment of "+name)
+		if own != nil {
+			return q.ownAttachment(own)
+		}
+		// Kubernetes tells of that refusal only once, and the Event does not last.
+		isRefused = isRefused || isAbsent && !isShared(pv) && len(q.attachmentsOf(name)) > 0
+	}
+	if !isRefused {
+		return nil
+	}
+	var problems []Problem
+	for _, other := range q.usersOf(claim) {
+		if other.Spec.NodeName != "" && other.Spec.NodeName != node && (other.Status.Phase == corev1.PodRunning || other.DeletionTimestamp != nil) {
+			problems = append(problems, q.otherUser(claim, pod, other)...)
+		}
+	}
+	if len(problems) == 0 {
+		problems = q.released(name).problems
+	}
+	return because("It needs the "+claimName(claim)+", which only one node can have, and another has it.", problems)
+}
+
+func isShared(pv *corev1.PersistentVolume) bool {
+	return slices.Contains(pv.Spec.AccessModes, corev1.ReadWriteMany) || slices.Contains(pv.Spec.AccessModes, corev1.ReadOnlyMany)
+}
+
+func (q *Inquiry) ownAttachment(a *storagev1.VolumeAttachment) []Problem {
+	p := Problem{Step: Attach, Since: a.CreationTimestamp.Time, Realm: Storage, Cause: api.CauseAttachFailing}
+	subject := fmt.Sprintf("The %s is not attached to %s.", volumeName(pvOf(a)), a.Spec.NodeName)
+	switch {
+	case a.DeletionTimestamp != nil:
+		return because("An earlier attachment to this node has yet to go.", q.detaching(a))
+	case a.Status.Attached:
+		return nil
+	case a.Status.AttachError != nil:
+		p.Evidence, p.Quote = []string{subject}, said("The driver "+a.Spec.Attacher, a.Status.AttachError.Message)
+		p.Remedy = []Act{do("Mend what these words name. The log of the driver's controller has more, and Kubernetes keeps trying.", "")}
+	case q.isOverdue(p.Since):
+		p.Evidence = []string{subject + " The driver has reported neither success nor an error."}
+		p.Remedy = []Act{do("Check that the controller of "+a.Spec.Attacher+" runs. A driver that attaches nothing needs a CSIDriver with attachRequired: false.", "")}
+	default:
+		return nil
+	}
+	return []Problem{p}
+}
+
+// otherUser returns the problem of a pod that waits for the claim which another has on another node.
+func (q *Inquiry) otherUser(claim *corev1.PersistentVolumeClaim, pod, other *corev1.Pod) []Problem {
+	has := fmt.Sprintf("The %s has it on %s", podName(other), other.Spec.NodeName)
+	if other.DeletionTimestamp != nil {
+		found := q.pod(other)
+		return because(has+", and "+found.summary+".", found.problems)
+	}
+	if silent := q.silentNode(other.Spec.NodeName); len(silent) > 0 {
+		return because(has+".", silent)
+	}
+	p := Problem{Step: Attach, Realm: Storage, Cause: api.CauseAttachedElsewhere, Evidence: []string{has + "."}, Risk: riskOfTwoNodes}
+	owner, othersOwner := controllerOf(pod), controllerOf(other)
+	switch deployment := deploymentOf(pod); {
+	case owner.UID != "" && owner.UID == othersOwner.UID:
+		p.Remedy = []Act{do("Both are replicas of one workload. Run one replica, give each a claim of its own as a StatefulSet does, or use a volume that is ReadWriteMany.", "")}
+	case deployment != "" && deployment == deploymentOf(other):
+		p.Remedy = []Act{do("A rolling update waits for the new pod before it stops the old one. Have it stop the old one first, which is a short outage.",
+			kubectl("patch", "deployment", pod.Namespace, deployment, "-p", `{"spec":{"strategy":{"type":"Recreate","rollingUpdate":null}}}`))}
+	default:
+		p.Remedy = []Act{do(fmt.Sprintf("Run both pods on one node, or stop the one that should not have the claim %s.", claim.Name), "")}
+	}
+	return []Problem{p}
+}
+
+// deploymentOf goes by the way in which a Deployment names its ReplicaSets.
+func deploymentOf(pod *corev1.Pod) string {
+	owner := controllerOf(pod)
+	if name, found := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]); found && owner.Kind == "ReplicaSet" {
+		return name
+	}
+	return ""
+}
+
+func pvOf(a *storagev1.VolumeAttachment) string {
+	return cmp.Or(ptr.Deref(a.Spec.Source.PersistentVolumeName, ""), a.Name)
+}
+
+// attachmentsThat lists the whole cluster's, since they can be selected by nothing but their name.
+func (q *Inquiry) attachmentsThat(matches func(*storagev1.VolumeAttachment) bool) (found []*storagev1.VolumeAttachment) {
+	if q.attachments == nil {
+		list, err := q.client.VolumeAttachments.List(q.ctx, fromCache)
+		if q.attachments = (&storagev1.VolumeAttachmentList{}); q.wasRead("The cluster's VolumeAttachments", err) {
+			q.attachments = list
+		}
+	}
+	for i := range q.attachments.Items {
+		if a := &q.attachments.Items[i]; matches(a) {
+			found = append(found, a)
+		}
+	}
+	return found
+}
+
+func (q *Inquiry) attachmentsOf(pv string) []*storagev1.VolumeAttachment {
+	return q.attachmentsThat(func(a *storagev1.VolumeAttachment) bool { return pvOf(a) == pv })
+}
+
+// released looks at a volume that no pod has any more, and that should so be on no node.
+func (q *Inquiry) released(pv string) (f finding) {
+	attachments := q.attachmentsOf(pv)
+	for _, a := range first(q, attachments, "nodes that have it attached") {
+		problems := q.detaching(a)
+		if f.problems, f.isWaiting = append(f.problems, problems...), true; len(problems) == 0 {
+			q.see("It has yet to be detached from " + a.Spec.NodeName + ".")
+		}
+	}
+	if len(attachments) == 0 {
+		f.problems = q.stuckElsewhere(pv)
+	}
+	return f
+}
+
+// stuckElsewhere finds a volume that needs no attachment, or has leaked. That shows only in its agent's condition.
+func (q *Inquiry) stuckElsewhere(pv string) (problems []Problem) {
+	for _, node := range first(q, q.NodesStuckOn(pv), "nodes on which it is stuck") {
+		found := q.onNode(node, pv)
+		if len(found) == 0 {
+			found = []Problem{{
+				Step: Unmount, Realm: Storage, Evidence: []string{"The condition VolumeUnmountStuck of " + node + " names the " + volumeName(pv) + "."},
+				Remedy: []Act{{Do: "Ask on the node.", Command: text.Shell("plimsoll", "why", pv), Node: node}},
+			}}
+		}
+		problems = append(problems, found...)
+	}
+	return problems
+}
+
+// detaching returns what keeps a volume that no pod needs on a node.
+func (q *Inquiry) detaching(a *storagev1.VolumeAttachment) []Problem {
+	node := a.Spec.NodeName
+	subject := fmt.Sprintf("The %s is still attached to %s.", volumeName(pvOf(a)), node)
+	p := Problem{Step: Detach, Realm: Storage, Cause: api.CauseDetachFailing, Evidence: []string{subject}, Risk: riskOfTwoNodes}
+	if a.DeletionTimestamp != nil {
+		p.Since = a.DeletionTimestamp.Time
+	} else if silent := q.silentNode(node); len(silent) > 0 {
+		return because(subject, silent)
+	}
+	switch found := q.onNode(node, pvOf(a)); {
+	case len(found) > 0:
+		return because(subject, found)
+	case a.Status.DetachError != nil:
+		p.Quote = said("The driver "+a.Spec.Attacher, a.Status.DetachError.Message)
+		p.Remedy = []Act{do("Mend what these words name. The log of the driver's controller has more, and Kubernetes keeps trying.", "")}
+	case a.DeletionTimestamp != nil && q.isOverdue(p.Since):
+		p.Evidence = append(p.Evidence, "Its detach has been asked for, and the driver has reported neither success nor an error.")
+		p.Remedy = []Act{do("Check that the controller of "+a.Spec.Attacher+" runs, and read its log.", "")}
+	default:
+		return nil
+	}
+	return []Problem{p}
+}
+
+// NodesStuckOn returns the nodes whose conditions name a volume, or a claim as namespace/name, as stuck.
+func (q *Inquiry) NodesStuckOn(name string) (nodes []string) {
+	list, err := q.client.Nodes.List(q.ctx, fromCache)
+	if !q.wasRead("The nodes' conditions", err) {
+		return nil
+	}
+	for _, node := range list.Items {
+		c := nodeCondition(&node, corev1.NodeConditionType(api.VolumeUnmountStuck))
+		message := "; " + c.Message
+		if c.Status == corev1.ConditionTrue && (strings.Contains(message, "; "+name+" ") || strings.Contains(message, "; "+name+":") || strings.Contains(message, " ("+name+") ")) {
+			nodes = append(nodes, node.Name)
+		}
+	}
+	return nodes
+}
+
+// OnASilentNode answers for a name that only a node's agent would know, such as a path, if that node does not report.
+func (q *Inquiry) OnASilentNode(name, node string) (_ Answer, isSilent bool) {
+	object, _ := get(q, q.client.Nodes, node, "node "+node)
+	if object == nil {
+		return Answer{}, false
+	}
+	problems := q.silence(object)
+	return q.answer("agent of "+node, finding{summary: "cannot be asked about " + name, problems: problems}), len(problems) > 0
+}

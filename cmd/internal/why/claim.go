@@ -1,0 +1,131 @@
+package why
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/component-helpers/storage/ephemeral"
+)
+
+const claimProtection = "kubernetes.io/pvc-protection"
+
+// ClaimsOf returns the names of a pod's claims.
+func ClaimsOf(pod *corev1.Pod) (claims []string) {
+	for _, v := range pod.Spec.Volumes {
+		if v.PersistentVolumeClaim != nil {
+			claims = append(claims, v.PersistentVolumeClaim.ClaimName)
+		} else if v.Ephemeral != nil {
+			claims = append(claims, ephemeral.VolumeClaimName(pod, &v))
+		}
+	}
+	return claims
+}
+
+// usersOf returns every pod that names a claim, whatever its state.
+func (q *Inquiry) usersOf(claim *corev1.PersistentVolumeClaim) (users []*corev1.Pod) {
+	pods, listed := q.podsIn[claim.Namespace]
+	if !listed {
+		if list, err := q.client.Pods(claim.Namespace).List(q.ctx, fromCache); q.wasRead("The pods of the namespace "+claim.Namespace, err) {
+			pods = list.Items
+		}
+		q.podsIn[claim.Namespace] = pods
+	}
+	for i := range pods {
+		if slices.Contains(ClaimsOf(&pods[i]), claim.Name) {
+			users = append(users, &pods[i])
+		}
+	}
+	return users
+}
+
+// claim tells from a claim's own state which step it is at.
+func (q *Inquiry) claim(claim *corev1.PersistentVolumeClaim) finding {
+	return q.follow(claimName(claim), func() finding {
+		switch {
+		case claim.DeletionTimestamp != nil:
+			return finding{summary: "was deleted " + q.ago(claim.DeletionTimestamp.Time) + " ago, and is still there", problems: q.holdersOf(claim), isWaiting: true}
+		case claim.Status.Phase == corev1.ClaimLost:
+			return finding{summary: "has lost its volume", problems: []Problem{{
+				Step: Bind, Realm: Storage, Quote: quote(q.eventsOf("PersistentVolumeClaim", claim.ObjectMeta).latest(isComplaint)),
+				Evidence: []string{"The " + volumeName(claim.Spec.VolumeName) + " is gone, or has been bound to another claim."},
+				Remedy:   []Act{do("If the storage behind it still exists, make the PersistentVolume again with the same name and handle.", "")},
+			}}}
+		case claim.Status.Phase != corev1.ClaimBound:
+			return q.unbound(claim)
+		}
+		return q.bound(claim)
+	})
+}
+
+// bound looks at a claim through the pods that use it, or wait to.
+func (q *Inquiry) bound(claim *corev1.PersistentVolumeClaim) finding {
+	f := q.resizing(claim)
+	var running, others []*corev1.Pod
+	for _, pod := range q.usersOf(claim) {
+		if isReady(pod) && pod.DeletionTimestamp == nil {
+			running = append(running, pod)
+		} else if !hasEnded(pod) || pod.DeletionTimestamp != nil {
+			others = append(others, pod)
+		}
+	}
+	for _, pod := range first(q, others, "of its pods that are not ready") {
+		found := q.pod(pod)
+		sentence := "The " + podName(pod) + " " + found.summary + "."
+		// A pod that waits for no known reason may be waiting for this claim.
+		problems := slices.DeleteFunc(found.problems, func(p Problem) bool { return p.Realm == NotStorage || p.Realm == Undecided && p.Step == Run })
+		if f.problems = append(f.problems, because(sentence, problems)...); len(problems) == 0 && found.summary != "" {
+			q.see(sentence)
+			f.isWaiting = f.isWaiting || len(found.problems) == 0
+		}
+	}
+	for _, pod := range first(q, running, "of its pods") {
+		q.see("The " + podName(pod) + " has it on " + pod.Spec.NodeName + ", and is ready.")
+		f.problems = slices.Concat(f.problems, q.onNode(pod.Spec.NodeName, claim.Spec.VolumeName), q.inUse(claim, pod, claim.Spec.VolumeName))
+	}
+	if len(running)+len(others) == 0 {
+		q.see("No pod that has not ended names it.")
+		released := q.released(claim.Spec.VolumeName)
+		f.problems, f.isWaiting = append(f.problems, released.problems...), f.isWaiting || released.isWaiting
+	} else if len(f.problems) == 0 {
+		f.problems = q.stuckElsewhere(claim.Spec.VolumeName)
+	}
+	f.summary = "is bound to " + claim.Spec.VolumeName + f.summary
+	if len(f.problems) > 0 {
+		f.summary += ", and is in trouble"
+	} else if !f.isWaiting {
+		f.summary += ", and nothing was found wrong with it"
+	}
+	return f
+}
+
+// holdersOf returns what keeps a deleted claim. Any pod that has a node does, even if it has ended.
+func (q *Inquiry) holdersOf(claim *corev1.PersistentVolumeClaim) (problems []Problem) {
+	holders := slices.DeleteFunc(q.usersOf(claim), func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" })
+	if len(holders) == 0 || !slices.Contains(claim.Finalizers, claimProtection) {
+		return q.finalizers("claim", claim.ObjectMeta)
+	}
+	for _, pod := range first(q, holders, "pods that name it") {
+		if pod.DeletionTimestamp != nil {
+			found := q.pod(pod)
+			problems = append(problems, because(fmt.Sprintf("The %s names it, and %s.", podName(pod), found.summary), found.problems)...)
+			continue
+		}
+		p := Problem{
+			Step: Delete, Since: claim.DeletionTimestamp.Time, Realm: Storage,
+			Evidence: []string{fmt.Sprintf("The %s names it, and is %s. A claim stays for as long as such a pod exists.", podName(pod), pod.Status.Phase)},
+			Risk:     "The deletion of a claim cannot be undone. Once it has gone, its volume's data goes too, unless the volume's reclaim policy is Retain.",
+		}
+		if claim.Spec.VolumeName != "" {
+			p.Remedy = []Act{do("If the data is still wanted, keep the volume.",
+				kubectl("patch", "pv", "", claim.Spec.VolumeName, "-p", `{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}`))}
+		}
+		if hasEnded(pod) {
+			p.Remedy = append(p.Remedy, do("Delete the pod, which has ended. Its logs go with it.", kubectl("delete", "pod", pod.Namespace, pod.Name)))
+		} else {
+			p.Remedy = append(p.Remedy, do("Stop the pod, once it no longer needs the data. A replacement cannot start on a claim that has been deleted.", ""))
+		}
+		problems = append(problems, p)
+	}
+	return problems
+}

@@ -1,0 +1,70 @@
+package why
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// events are those of one object, the oldest first.
+type events []corev1.Event
+
+// eventsOf leaves out the Events of an earlier object of the same name.
+func (q *Inquiry) eventsOf(kind string, object metav1.ObjectMeta) events {
+	selector := fields.SelectorFromSet(fields.Set{"involvedObject.kind": kind, "involvedObject.name": object.Name})
+	list, err := q.client.Events(cmp.Or(object.Namespace, metav1.NamespaceDefault)).List(q.ctx, metav1.ListOptions{FieldSelector: selector.String()})
+	if !q.wasRead("The Events of "+object.Name, err) {
+		return nil
+	}
+	// The kubelet names a static pod by the UID on its disk.
+	uids := []types.UID{"", object.UID, types.UID(object.Annotations[corev1.MirrorPodAnnotationKey])}
+	own := slices.DeleteFunc(list.Items, func(e corev1.Event) bool { return !slices.Contains(uids, e.InvolvedObject.UID) })
+	slices.SortStableFunc(own, func(a, b corev1.Event) int { return timeOf(a).Compare(timeOf(b)) })
+	return own
+}
+
+func timeOf(e corev1.Event) time.Time {
+	if e.Series != nil {
+		return e.Series.LastObservedTime.Time
+	}
+	return cmp.Or(e.LastTimestamp.Time, e.EventTime.Time, e.CreationTimestamp.Time)
+}
+
+// latest returns the last Event that matches, or the zero Event.
+func (list events) latest(matches func(corev1.Event) bool) corev1.Event {
+	for _, e := range slices.Backward(list) {
+		if matches(e) {
+			return e
+		}
+	}
+	return corev1.Event{}
+}
+
+func (list events) latestOf(reasons ...string) corev1.Event {
+	return list.latest(func(e corev1.Event) bool { return slices.Contains(reasons, e.Reason) })
+}
+
+// isComplaint reports whether an Event is a Warning of Kubernetes's own, or of a driver's.
+func isComplaint(e corev1.Event) bool { return e.Type == corev1.EventTypeWarning && !isPlimsolls(e) }
+
+func isPlimsolls(e corev1.Event) bool { return e.Source.Component == "plimsoll" }
+
+func quote(e corev1.Event) Quote {
+	if e.Message == "" {
+		return Quote{}
+	}
+	return Quote{From: "The Event " + e.Reason, Words: e.Message, Time: timeOf(e)}
+}
+
+// said quotes some words from an object's status, if there are any.
+func said(from, words string) Quote {
+	if words == "" {
+		return Quote{}
+	}
+	return Quote{From: from, Words: words}
+}

@@ -1,0 +1,175 @@
+package why
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/plimsoll-io/plimsoll/internal/apiclient"
+	"github.com/plimsoll-io/plimsoll/internal/text"
+)
+
+const (
+	// slowestStep is how long a step may take, with no complaint from Kubernetes, before it is stuck.
+	slowestStep = 2 * time.Minute
+	// maxFollowed bounds how many of the pods or nodes that an object has are looked into.
+	maxFollowed = 3
+)
+
+// Inquiry answers one question. It changes nothing in the cluster.
+type Inquiry struct {
+	// AlsoOn, unless it is empty, names a node whose agent is asked whether or not anything leads there.
+	AlsoOn string
+
+	ctx      context.Context
+	client   *apiclient.Client
+	askAgent AskAgent
+	now      time.Time
+
+	seen, unchecked []string
+	// These keep what has been read, since several steps may need it.
+	podsIn      map[string][]corev1.Pod
+	replies     map[[2]string]*Reply
+	attachments *storagev1.VolumeAttachmentList
+	// following has the objects on the way to the present one, so that two which wait on each other end the search.
+	following []string
+}
+
+// New returns an Inquiry that ends with ctx.
+func New(ctx context.Context, client *apiclient.Client, askAgent AskAgent) *Inquiry {
+	return &Inquiry{ctx: ctx, client: client, askAgent: askAgent, now: time.Now(), podsIn: map[string][]corev1.Pod{}, replies: map[[2]string]*Reply{}}
+}
+
+// Pod answers for a pod.
+func (q *Inquiry) Pod(pod *corev1.Pod) Answer {
+	return q.answer(podName(pod), q.alsoOn(agentName(pod), q.pod(pod)))
+}
+
+// Claim answers for a claim.
+func (q *Inquiry) Claim(claim *corev1.PersistentVolumeClaim) Answer {
+	return q.answer(claimName(claim), q.alsoOn(claim.Spec.VolumeName, q.claim(claim)))
+}
+
+// Volume answers for a PersistentVolume.
+func (q *Inquiry) Volume(pv *corev1.PersistentVolume) Answer {
+	return q.answer(volumeName(pv.Name), q.alsoOn(pv.Name, q.volume(pv)))
+}
+
+// Node says whether a node can be removed, and what holds it.
+func (q *Inquiry) Node(node *corev1.Node) Answer { return q.answer("node "+node.Name, q.node(node)) }
+
+func (q *Inquiry) alsoOn(name string, f finding) finding {
+	if q.AlsoOn != "" && name != "" && len(f.problems) == 0 && len(q.silentNode(q.AlsoOn)) == 0 {
+		if f.problems = q.onNode(q.AlsoOn, name); len(f.problems) > 0 {
+			f.summary = "is in trouble on " + q.AlsoOn
+		}
+	}
+	return f
+}
+
+func (q *Inquiry) answer(name string, f finding) Answer {
+	a := Answer{State: Healthy, Summary: "The " + name + " " + f.summary + ".", Seen: q.seen, Unchecked: q.unchecked}
+	for _, p := range f.problems {
+		// Several pods or volumes often come to the same thing.
+		if !slices.ContainsFunc(a.Problems, func(o Problem) bool { return isSame(o, p) }) {
+			a.Problems = append(a.Problems, p)
+		}
+	}
+	if len(a.Problems) > 0 {
+		a.State = Stuck
+	} else if f.isWaiting {
+		a.State = Waiting
+	}
+	return a
+}
+
+func isSame(a, b Problem) bool {
+	last := func(p Problem) string { return append([]string{""}, p.Evidence...)[len(p.Evidence)] }
+	return last(a) == last(b) && a.Quote.Words == b.Quote.Words && slices.Equal(a.Remedy, b.Remedy)
+}
+
+// follow returns what look finds of an object, unless that object is what has led here.
+func (q *Inquiry) follow(name string, look func() finding) finding {
+	if slices.Contains(q.following, name) {
+		return finding{}
+	}
+	q.following = append(q.following, name)
+	defer func() { q.following = q.following[:len(q.following)-1] }()
+	return look()
+}
+
+func (q *Inquiry) see(sentence string) { q.seen = appendOnce(q.seen, sentence) }
+
+func (q *Inquiry) cannotCheck(sentence string) { q.unchecked = appendOnce(q.unchecked, sentence) }
+
+func appendOnce(sentences []string, sentence string) []string {
+	if slices.Contains(sentences, sentence) {
+		return sentences
+	}
+	return append(sentences, sentence)
+}
+
+// wasRead reports whether err is nil, and otherwise notes what has not been checked.
+func (q *Inquiry) wasRead(what string, err error) bool {
+	if failed, isRequest := errors.AsType[*url.Error](err); isRequest {
+		err = failed.Err
+	}
+	switch {
+	case apierrors.IsForbidden(err):
+		q.cannotCheck(what + ", which you may not read.")
+	case err != nil:
+		q.cannotCheck(fmt.Sprintf("%s, which could not be read: %v.", what, err))
+	}
+	return err == nil
+}
+
+// get reads one object by name. It returns nil if it could not, and then says whether the object is known not to exist.
+func get[T, L runtime.Object](q *Inquiry, objects apiclient.Objects[T, L], name, what string) (_ T, isAbsent bool) {
+	object, err := objects.Get(q.ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) || !q.wasRead("The "+what, err) {
+		var none T
+		return none, apierrors.IsNotFound(err)
+	}
+	return object, false
+}
+
+// fromCache lets the API server answer a list from memory.
+var fromCache = metav1.ListOptions{ResourceVersion: "0"}
+
+// first returns the first maxFollowed of a list, and notes the rest.
+func first[T any](q *Inquiry, list []T, what string) []T {
+	if more := len(list) - maxFollowed; more > 0 {
+		q.cannotCheck(fmt.Sprintf("%d more %s.", more, what))
+	}
+	return list[:min(len(list), maxFollowed)]
+}
+
+func (q *Inquiry) ago(at time.Time) string { return text.Duration(q.now.Sub(at)) }
+
+func (q *Inquiry) isOverdue(since time.Time) bool { return q.now.Sub(since) >= slowestStep }
+
+func podName(pod *corev1.Pod) string { return "pod " + pod.Namespace + "/" + pod.Name }
+
+func claimName(claim *corev1.PersistentVolumeClaim) string {
+	return "claim " + claim.Namespace + "/" + claim.Name
+}
+
+func volumeName(name string) string { return "volume " + name }
+
+// kubectl returns a command on one object. namespace is empty for an object that has none.
+func kubectl(verb, kind, namespace, name string, more ...string) string {
+	words := []string{"kubectl", verb, kind + "/" + name}
+	if namespace != "" {
+		words = append(words, "-n", namespace)
+	}
+	return text.Shell(append(words, more...)...)
+}

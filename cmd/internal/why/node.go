@@ -1,0 +1,200 @@
+package why
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+
+	"github.com/plimsoll-io/plimsoll/agent/api"
+	"github.com/plimsoll-io/plimsoll/agent/cluster"
+	"github.com/plimsoll-io/plimsoll/internal/text"
+)
+
+// node finds what would hold a drain of a node, or be lost with its machine.
+func (q *Inquiry) node(node *corev1.Node) finding {
+	f, unread := finding{problems: q.silence(node)}, len(q.unchecked)
+	isSilent, pods := len(f.problems) > 0, q.podsToDrain(node)
+	attachments := q.attachmentsThat(func(a *storagev1.VolumeAttachment) bool { return a.Spec.NodeName == node.Name })
+	localData := q.localData(node)
+	wasAllRead := len(q.unchecked) == unread
+	if !isSilent {
+		f.problems = slices.Concat(q.holdsOnPods(pods), q.holdsOnVolumes(node, attachments), q.raisedConditions(node))
+	}
+	if f.problems = append(f.problems, localData...); node.DeletionTimestamp != nil && len(f.problems)+len(pods)+len(attachments) == 0 {
+		f.problems = q.finalizers("node", node.ObjectMeta)
+	}
+	var names, attached []string
+	for _, pod := range pods {
+		names = append(names, agentName(pod))
+	}
+	for _, a := range attachments {
+		attached = append(attached, pvOf(a))
+	}
+	for what, list := range map[string][]string{"Pods that a drain has to move": names, "Volumes that are attached": attached} {
+		if len(list) > 0 {
+			q.see(what + ": " + text.Some(list, 5) + ".")
+		}
+	}
+	slices.Sort(q.seen)
+
+	switch leaving := cluster.Leaving(node); {
+	case isSilent:
+		f.summary = "does not report, and cannot be drained"
+	case len(f.problems) > 0:
+		f.summary = "cannot safely be removed yet"
+	case !wasAllRead:
+		f.summary, f.isWaiting = "has nothing wrong that could be seen, but not all could be read, so it is not known to be safe to remove", true
+	case len(pods)+len(attachments) == 0:
+		f.summary = "can be removed: it has no pod to move, no volume attached and no data of its own"
+	case leaving != "":
+		f.summary, f.isWaiting = "is "+leaving+", and nothing holds its drain, but it cannot be removed until its pods and volumes have gone", true
+	default:
+		f.summary = "can be drained, and removed after that: nothing would hold the drain"
+	}
+	return f
+}
+
+// podsToDrain leaves out the pods that a drain leaves in place, and notes those that it needs a flag for.
+func (q *Inquiry) podsToDrain(node *corev1.Node) (pods []*corev1.Pod) {
+	options := fromCache
+	options.FieldSelector = fields.OneTermEqualSelector("spec.nodeName", node.Name).String()
+	list, err := q.client.Pods("").List(q.ctx, options)
+	if !q.wasRead("The node's pods", err) {
+		return nil
+	}
+	var bare, withScratch []string
+	for i := range list.Items {
+		pod := &list.Items[i]
+		if _, isStatic := pod.Annotations[corev1.MirrorPodAnnotationKey]; isStatic || controllerOf(pod).Kind == "DaemonSet" {
+			continue
+		}
+		if pods = append(pods, pod); hasEnded(pod) || pod.DeletionTimestamp != nil {
+			continue
+		}
+		if controllerOf(pod).Kind == "" {
+			bare = append(bare, agentName(pod))
+		}
+		if slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.EmptyDir != nil }) {
+			withScratch = append(withScratch, agentName(pod))
+		}
+	}
+	if len(bare) > 0 {
+		q.see("Pods that nothing makes again, which kubectl drain refuses without --force: " + text.Some(bare, 5) + ".")
+	}
+	if len(withScratch) > 0 {
+		q.see("Pods whose emptyDirs would be lost, which kubectl drain refuses without --delete-emptydir-data: " + text.Some(withScratch, 5) + ".")
+	}
+	return pods
+}
+
+func (q *Inquiry) holdsOnPods(pods []*corev1.Pod) (problems []Problem) {
+	budgetsIn := map[string][]policyv1.PodDisruptionBudget{}
+	for _, pod := range pods {
+		if pod.DeletionTimestamp != nil {
+			found := q.pod(pod)
+			problems = append(problems, because("The "+podName(pod)+" "+found.summary+".", found.problems)...)
+		} else if pod.Status.Phase == corev1.PodRunning {
+			if _, listed := budgetsIn[pod.Namespace]; !listed {
+				list, err := q.client.PodDisruptionBudgets(pod.Namespace).List(q.ctx, fromCache)
+				if budgetsIn[pod.Namespace] = nil; q.wasRead("The disruption budgets of "+pod.Namespace, err) {
+					budgetsIn[pod.Namespace] = list.Items
+				}
+			}
+			problems = append(problems, heldByBudget(pod, budgetsIn[pod.Namespace])...)
+		}
+	}
+	return problems
+}
+
+// heldByBudget follows the rules of the Eviction API.
+func heldByBudget(pod *corev1.Pod, all []policyv1.PodDisruptionBudget) []Problem {
+	var budgets []policyv1.PodDisruptionBudget
+	var names []string
+	for _, budget := range all {
+		if selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector); err == nil && selector.Matches(labels.Set(pod.Labels)) {
+			budgets, names = append(budgets, budget), append(names, budget.Name)
+		}
+	}
+	p := Problem{Step: Drain, Realm: NotStorage}
+	if len(budgets) == 0 {
+		return nil
+	} else if len(budgets) > 1 {
+		p.Evidence = []string{fmt.Sprintf("The %s has several disruption budgets, %s, and such a pod cannot be evicted.", podName(pod), text.Some(names, 5))}
+		p.Remedy = []Act{do("Change their selectors so that one is left.", "")}
+		return []Problem{p}
+	}
+	budget, status := budgets[0], budgets[0].Status
+	mayGoUnready := ptr.Deref(budget.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow || status.CurrentHealthy >= status.DesiredHealthy && status.DesiredHealthy > 0
+	if status.DisruptionsAllowed > 0 || !isReady(pod) && mayGoUnready {
+		return nil
+	}
+	p.Evidence = []string{fmt.Sprintf("The disruption budget %s/%s lets the %s not be evicted: it needs %d ready pods, and %d of its %d are.",
+		budget.Namespace, budget.Name, podName(pod), status.DesiredHealthy, status.CurrentHealthy, status.ExpectedPods)}
+	p.Risk = "Deleting the pod passes the budget by, and so can take its service down."
+	if status.CurrentHealthy < status.ExpectedPods {
+		p.Remedy = []Act{do("Mend its pods that are not ready. To let those be evicted, set unhealthyPodEvictionPolicy: AlwaysAllow in the budget.",
+			text.Shell("kubectl", "get", "pods", "-n", pod.Namespace, "-l", metav1.FormatLabelSelector(budget.Spec.Selector)))}
+	} else {
+		p.Remedy = []Act{do("Even with all its pods ready it lets none go. Add a replica, or have its owner loosen it.", "")}
+	}
+	if i := slices.IndexFunc(status.Conditions, func(c metav1.Condition) bool { return c.Reason == policyv1.SyncFailedReason }); i >= 0 {
+		p.Quote = said("The budget's status", status.Conditions[i].Message)
+	}
+	return []Problem{p}
+}
+
+// holdsOnVolumes looks at the attached volumes that the kubelet no longer lists as in use, or whose pods have gone.
+func (q *Inquiry) holdsOnVolumes(node *corev1.Node, attachments []*storagev1.VolumeAttachment) (problems []Problem) {
+	isLeaving := cluster.Leaving(node) != ""
+	for _, a := range attachments {
+		if a.DeletionTimestamp != nil || isLeaving {
+			problems = append(problems, q.detaching(a)...)
+		}
+	}
+	return problems
+}
+
+// raisedConditions passes on what the kubelet and the agent say of the node's storage.
+func (q *Inquiry) raisedConditions(node *corev1.Node) (problems []Problem) {
+	for _, c := range node.Status.Conditions {
+		isOfStorage := c.Type == corev1.NodeDiskPressure || slices.Contains(api.ConditionTypes(), api.ConditionType(c.Type))
+		switch kind := api.ConditionType(c.Type); {
+		case kind == api.VolumeUnmountStuck && c.Status == corev1.ConditionTrue:
+			problems = append(problems, Problem{
+				Step: Unmount, Since: c.LastTransitionTime.Time, Realm: Storage, Quote: said("The condition "+string(c.Type), c.Message),
+				Remedy: []Act{do("See each stuck volume, and the question to ask of it.", text.FromDesk("status", "", node.Name))},
+			})
+		case isOfStorage && c.Status == corev1.ConditionTrue, c.Type == corev1.NodeReady && c.Status == corev1.ConditionFalse:
+			q.see(fmt.Sprintf("%s has been %s for %s: %s", c.Type, c.Status, q.ago(c.LastTransitionTime.Time), c.Message))
+		}
+	}
+	return problems
+}
+
+func (q *Inquiry) localData(node *corev1.Node) []Problem {
+	list, err := q.client.PersistentVolumes.List(q.ctx, fromCache)
+	if !q.wasRead("The volumes whose data may be on this node alone", err) {
+		return nil
+	}
+	var claims []string
+	for _, pv := range list.Items {
+		if cluster.IsOnlyOn(&pv, node) {
+			claims = append(claims, pv.Spec.ClaimRef.Namespace+"/"+pv.Spec.ClaimRef.Name)
+		}
+	}
+	if len(claims) == 0 {
+		return nil
+	}
+	return []Problem{{
+		Step: Drain, Realm: Storage, Evidence: []string{"The data of these claims is on this node alone, so their pods can run nowhere else: " + text.Some(claims, 10) + "."},
+		Remedy: []Act{do("Move that data, or make sure that its owners can rebuild it, and then delete the claims.", "")},
+		Risk:   "It is lost with the machine. A drain does not wait for it.",
+	}}
+}

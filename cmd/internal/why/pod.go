@@ -1,0 +1,123 @@
+package why
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/plimsoll-io/plimsoll/internal/text"
+)
+
+// pod tells from a pod's own state which step it is at.
+func (q *Inquiry) pod(pod *corev1.Pod) finding {
+	return q.follow(podName(pod), func() finding {
+		switch {
+		case pod.DeletionTimestamp != nil:
+			return q.terminating(pod)
+		case pod.Status.Phase == corev1.PodSucceeded:
+			return finding{summary: "has completed"}
+		case pod.Status.Phase == corev1.PodFailed:
+			return finding{summary: "has failed", problems: q.failed(pod)}
+		case pod.Spec.NodeName == "":
+			return q.unscheduled(pod)
+		}
+		if silent := q.silentNodeOf(pod, Run); len(silent) > 0 {
+			return finding{summary: "is on a node that does not report", problems: silent}
+		}
+		if problems := q.failingContainers(pod); len(problems) > 0 {
+			return finding{summary: "cannot run its containers", problems: problems}
+		}
+		if pod.Status.Phase == corev1.PodPending && !slices.ContainsFunc(statusesOf(pod), isRunning) {
+			return q.starting(pod)
+		}
+		return q.running(pod)
+	})
+}
+
+func agentName(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }
+
+func conditionOf(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
+	if i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind }); i >= 0 {
+		return pod.Status.Conditions[i]
+	}
+	return corev1.PodCondition{}
+}
+
+func isReady(pod *corev1.Pod) bool {
+	return conditionOf(pod, corev1.PodReady).Status == corev1.ConditionTrue
+}
+
+func hasEnded(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// running looks at a pod that has its volumes, and none of whose containers is failing.
+func (q *Inquiry) running(pod *corev1.Pod) finding {
+	list := q.eventsOf("Pod", pod.ObjectMeta)
+	f := finding{summary: "is running and ready on " + pod.Spec.NodeName, problems: slices.Concat(q.volumesInUse(pod), q.absentSubPaths(pod))}
+	// The kubelet refreshes a Secret or a token, and grows a volume, while the pod runs. It complains at each try.
+	if e := list.latestOf("FailedMount", "FileSystemResizeFailed"); len(f.problems) == 0 && timeOf(e).After(lastStart(pod)) && q.now.Sub(timeOf(e)) < complaintLasts {
+		f.problems = []Problem{explained(Problem{Step: Mount, Realm: Storage, Quote: quote(e)}, pod)}
+	}
+	if ready := conditionOf(pod, corev1.PodReady); !isReady(pod) {
+		since := cmp.Or(ready.LastTransitionTime.Time, pod.CreationTimestamp.Time)
+		f.summary, f.isWaiting = fmt.Sprintf("is running on %s, and has not been ready for %s", pod.Spec.NodeName, q.ago(since)), true
+		if complaint := list.latestOf("Unhealthy"); len(f.problems) == 0 && (complaint.Message != "" || q.isOverdue(since)) {
+			f.problems = []Problem{q.unready(pod, since, cmp.Or(quote(complaint), said("Its status", ready.Message)))}
+		}
+	} else if len(f.problems) > 0 {
+		f.summary += ", and a volume of it is in trouble"
+	} else {
+		f.summary += ", and nothing was found wrong with its storage"
+	}
+	return f
+}
+
+// complaintLasts is longer than the kubelet leaves between two Events on something that keeps failing.
+const complaintLasts = 6 * time.Minute
+
+func lastStart(pod *corev1.Pod) (last time.Time) {
+	for _, c := range statusesOf(pod) {
+		if running := c.State.Running; running != nil && running.StartedAt.After(last) {
+			last = running.StartedAt.Time
+		}
+	}
+	return last
+}
+
+// volumesInUse returns what is wrong with the volumes that a pod has mounted.
+func (q *Inquiry) volumesInUse(pod *corev1.Pod) []Problem {
+	problems := q.onNode(pod.Spec.NodeName, agentName(pod))
+	for _, name := range ClaimsOf(pod) {
+		claim, _ := get(q, q.client.PersistentVolumeClaims(pod.Namespace), name, "claim "+name)
+		if claim == nil {
+			continue
+		}
+		if claim.DeletionTimestamp != nil {
+			q.see(fmt.Sprintf("Its %s has been deleted, and goes when its pods do.", claimName(claim)))
+		}
+		problems = slices.Concat(problems, q.resizing(claim).problems, q.inUse(claim, pod, agentName(pod)))
+	}
+	return problems
+}
+
+// ofDisk matches the kubelet's reasons to evict or refuse a pod that have to do with storage.
+var ofDisk = regexp.MustCompile(`(?i)ephemeral|emptydir|inodes|DiskPressure`)
+
+func (q *Inquiry) failed(pod *corev1.Pod) []Problem {
+	p := Problem{Step: Run, Realm: NotStorage, Quote: said("Its status, "+pod.Status.Reason, pod.Status.Message)}
+	if ofDisk.MatchString(pod.Status.Message) {
+		p.Realm, p.Evidence = Storage, []string{"The kubelet of " + pod.Spec.NodeName + " ended it, for its use of the node's disk or for want of space there."}
+		p.Remedy = []Act{
+			do("Give it a request and a limit for ephemeral-storage that fit what it writes, or move that to a claim.", ""),
+			do("See what filled the node.", text.FromDesk("history", "", pod.Spec.NodeName)),
+		}
+	} else if problems := q.failingContainers(pod); pod.Status.Message == "" && len(problems) > 0 {
+		return problems
+	}
+	return []Problem{p}
+}

@@ -1,0 +1,132 @@
+package why
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	nodeaffinity "k8s.io/component-helpers/scheduling/corev1"
+
+	"github.com/plimsoll-io/plimsoll/internal/text"
+)
+
+// ofVolumes matches the scheduler's reasons that have to do with storage.
+var ofVolumes = regexp.MustCompile(`(?i)volume|storage|disk|\bpvc`)
+
+// unscheduled looks at a pod that has no node.
+func (q *Inquiry) unscheduled(pod *corev1.Pod) finding {
+	since, scheduled := pod.CreationTimestamp.Time, conditionOf(pod, corev1.PodScheduled)
+	f := finding{summary: "has had no node for " + q.ago(since), isWaiting: true}
+	p := Problem{Step: Schedule, Since: since, Realm: NotStorage, Quote: said("The scheduler", scheduled.Message)}
+	claims, problems := q.boundClaimsOf(pod)
+	switch {
+	case len(problems) > 0:
+		f.problems = problems
+	case scheduled.Message == "" && !q.isOverdue(since):
+	case scheduled.Message == "":
+		p.Evidence = []string{"The scheduler " + pod.Spec.SchedulerName + " has said nothing of it."}
+		p.Realm, p.Remedy = Undecided, []Act{do("Check that this scheduler runs.", "")}
+		f.problems = []Problem{p}
+	case strings.Contains(scheduled.Message, "unbound immediate") && !q.isOverdue(since):
+		// Its claims have no complaint, so they are on their way.
+	case ofVolumes.MatchString(scheduled.Message):
+		p.Realm = Storage
+		for _, claim := range claims {
+			q.addLimitsOf(claim, pod, &p)
+		}
+		f.problems = []Problem{explained(p, pod)}
+	default:
+		f.problems = []Problem{p}
+	}
+	return f
+}
+
+// boundClaimsOf returns a pod's claims, and the problems of those that it cannot use.
+func (q *Inquiry) boundClaimsOf(pod *corev1.Pod) (claims []*corev1.PersistentVolumeClaim, problems []Problem) {
+	for _, name := range ClaimsOf(pod) {
+		claim, isAbsent := get(q, q.client.PersistentVolumeClaims(pod.Namespace), name, "claim "+name)
+		switch {
+		case isAbsent:
+			problems = append(problems, Problem{
+				Step: Bind, Since: pod.CreationTimestamp.Time, Realm: Storage,
+				Evidence: []string{fmt.Sprintf("It names the claim %s, which does not exist in the namespace %s.", name, pod.Namespace)},
+				Quote:    quote(q.eventsOf("Pod", pod.ObjectMeta).latestOf("FailedBinding")),
+				Remedy:   []Act{do("Create the claim, or mend its name in the pod. A StatefulSet makes it anew once the pod is deleted.", "")},
+			})
+		case claim == nil:
+		case claim.DeletionTimestamp != nil || claim.Status.Phase != corev1.ClaimBound:
+			found := q.claim(claim)
+			problems = append(problems, because(fmt.Sprintf("It needs the %s, which %s.", claimName(claim), found.summary), found.problems)...)
+		default:
+			claims = append(claims, claim)
+		}
+	}
+	return claims, problems
+}
+
+// addLimitsOf adds to a problem of scheduling the ways in which a bound claim narrows where its pod can run.
+func (q *Inquiry) addLimitsOf(claim *corev1.PersistentVolumeClaim, pod *corev1.Pod, p *Problem) {
+	if slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOncePod) {
+		for _, other := range q.usersOf(claim) {
+			if other.UID != pod.UID && other.Spec.NodeName != "" && !hasEnded(other) {
+				p.Evidence = append(p.Evidence, fmt.Sprintf("The %s is for one pod at a time, and the %s has it.", claimName(claim), podName(other)))
+			}
+		}
+	}
+	pv, _ := get(q, q.client.PersistentVolumes, claim.Spec.VolumeName, volumeName(claim.Spec.VolumeName))
+	if pv == nil || pv.Spec.NodeAffinity == nil || pv.Spec.NodeAffinity.Required == nil {
+		return
+	}
+	reach := fmt.Sprintf("The %s can be reached only from nodes with %s.", claimName(claim), describeSelector(pv.Spec.NodeAffinity.Required))
+	nodes, err := q.client.Nodes.List(q.ctx, fromCache)
+	if !q.wasRead("The nodes", err) {
+		p.Evidence = append(p.Evidence, reach)
+		return
+	}
+	var within []string
+	for _, node := range nodes.Items {
+		if matches, _ := nodeaffinity.MatchNodeSelectorTerms(&node, pv.Spec.NodeAffinity.Required); matches {
+			within = append(within, node.Name+remarksOn(&node))
+		}
+	}
+	if len(within) == 0 {
+		p.Evidence = append(p.Evidence, reach+" There is no such node.")
+		p.Remedy = append(p.Remedy, do("Add such a node, or bring the old one back. The volume's data is nowhere else.", ""))
+	} else {
+		p.Evidence = append(p.Evidence, reach+" Those are: "+text.Some(within, maxFollowed)+".")
+		p.Remedy = append(p.Remedy, do("Let the pod run on one of those nodes: make room there, uncordon it, or loosen the pod's own selectors.", ""))
+	}
+}
+
+func describeSelector(selector *corev1.NodeSelector) string {
+	var terms []string
+	for _, term := range selector.NodeSelectorTerms {
+		var all []string
+		for _, r := range slices.Concat(term.MatchExpressions, term.MatchFields) {
+			all = append(all, fmt.Sprintf("%s %s (%s)", r.Key, strings.ToLower(string(r.Operator)), strings.Join(r.Values, ", ")))
+		}
+		terms = append(terms, strings.Join(all, " and "))
+	}
+	return strings.Join(terms, ", or ")
+}
+
+func remarksOn(node *corev1.Node) string {
+	switch {
+	case nodeCondition(node, corev1.NodeReady).Status != corev1.ConditionTrue:
+		return " (not Ready)"
+	case node.Spec.Unschedulable:
+		return " (cordoned)"
+	}
+	return ""
+}
+
+// controllerOf returns the zero reference for a pod that has no controller.
+func controllerOf(pod *corev1.Pod) metav1.OwnerReference {
+	if owner := metav1.GetControllerOf(pod); owner != nil {
+		return *owner
+	}
+	return metav1.OwnerReference{}
+}

@@ -1,0 +1,87 @@
+package why
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/component-helpers/storage/volume"
+	"k8s.io/utils/ptr"
+
+	"github.com/plimsoll-io/plimsoll/agent/api"
+	"github.com/plimsoll-io/plimsoll/internal/text"
+)
+
+// resizing looks at a bound claim that asks for more than it has. Its summary is a further clause.
+func (q *Inquiry) resizing(claim *corev1.PersistentVolumeClaim) finding {
+	has, wanted := claim.Status.Capacity.Storage(), claim.Spec.Resources.Requests.Storage()
+	if has.Cmp(*wanted) >= 0 {
+		return finding{}
+	}
+	f := finding{summary: fmt.Sprintf(", and is to grow from %s to %s", has, wanted), isWaiting: true}
+	list := q.eventsOf("PersistentVolumeClaim", claim.ObjectMeta)
+	complaint, lastWord := list.latestOf("VolumeResizeFailed", "FileSystemResizeFailed"), list.latestOf("ExternalExpanding", "Resizing", "FileSystemResizeRequired")
+	p := Problem{
+		Step: Resize, Since: lastWord.FirstTimestamp.Time, Realm: Storage, Quote: cmp.Or(quote(complaint), quote(lastWord)),
+		Evidence: []string{fmt.Sprintf("The %s asks for %s, and has %s.", claimName(claim), wanted, has)},
+		Remedy:   []Act{do("Check that the driver can expand volumes and that its resizer runs, and read that log.", "")},
+	}
+	hasFailed := complaint.Message != ""
+	for _, c := range claim.Status.Conditions {
+		switch p.Since = c.LastTransitionTime.Time; c.Type {
+		case corev1.PersistentVolumeClaimControllerResizeError, corev1.PersistentVolumeClaimNodeResizeError:
+			p.Quote, hasFailed = said("Its condition "+string(c.Type), c.Message), true
+		case corev1.PersistentVolumeClaimFileSystemResizePending:
+			p.Evidence = append(p.Evidence, "The disk has grown, and the kubelet has yet to grow its filesystem.")
+			p.Remedy = []Act{do("Read the log of the driver's node plugin. If the driver cannot grow a volume that is in use, replace the pod.", "")}
+			if !slices.ContainsFunc(q.usersOf(claim), func(pod *corev1.Pod) bool { return !hasEnded(pod) }) {
+				p.Remedy, hasFailed = []Act{do("Start a pod that mounts the claim. Only then is its filesystem grown.", "")}, true
+			}
+		default:
+		}
+	}
+	if hasFailed || q.isOverdue(p.Since) {
+		f.problems = []Problem{p}
+	}
+	return f
+}
+
+func room(fs api.Filesystem) string {
+	words := text.Bytes(*fs.AvailableBytes) + " of " + text.Bytes(*fs.CapacityBytes) + " free"
+	if fs.InodesFree != nil {
+		words += ", and " + text.Count(*fs.InodesFree) + " inodes"
+	}
+	return words
+}
+
+// A claim cannot shrink again. So it is grown for growthFor at its present growth, but by at least half and to at most four times its size.
+const growthFor, leastGrowth, mostGrowth = 7 * 24 * time.Hour, 1.5, 4
+
+// moreRoom returns the remedy for a claim that is full, or soon will be.
+func (q *Inquiry) moreRoom(claim *corev1.PersistentVolumeClaim, fs api.Filesystem) (_ []Act, risk string) {
+	acts := []Act{do("See what takes the space, and delete what is not needed.", text.Shell("kubectl", "plimsoll", "du", "pvc/"+claim.Name, "-n", claim.Namespace))}
+	className := volume.GetPersistentVolumeClaimClass(claim)
+	if className == "" || claim.Status.Capacity.Storage().Cmp(*claim.Spec.Resources.Requests.Storage()) < 0 {
+		return acts, ""
+	}
+	if class, isAbsent := get(q, q.client.StorageClasses, className, "storage class "+className); isAbsent || class != nil && !ptr.Deref(class.AllowVolumeExpansion, false) {
+		return append(acts, do("Or copy the data to a larger claim, since the class "+className+" does not allow expansion.", "")), ""
+	}
+	size := float64(claim.Status.Capacity.Storage().Value())
+	sharePerSecond := max(ptr.Deref(fs.SustainedBytesPerSecond, 0)/size, ptr.Deref(fs.SustainedInodesPerSecond, 0)/float64(ptr.Deref(fs.Inodes, 1)))
+	factor := min(max(1+sharePerSecond*growthFor.Seconds(), leastGrowth), mostGrowth)
+	unit := int64(1 << 30)
+	if size < float64(unit) {
+		unit = 1 << 20
+	}
+	wanted := resource.NewQuantity((int64(size*factor)+unit-1)/unit*unit, resource.BinarySI)
+	words := fmt.Sprintf("Or grow the claim to %s, which adds inodes too.", wanted)
+	if sharePerSecond > 0 {
+		words += " At its present growth that lasts " + text.Duration(time.Duration((factor-1)/sharePerSecond)*time.Second) + " more."
+	}
+	patch := fmt.Sprintf(`{"spec":{"resources":{"requests":{"storage":"%s"}}}}`, wanted)
+	return append(acts, do(words, kubectl("patch", "pvc", claim.Namespace, claim.Name, "-p", patch))), "A claim cannot be made smaller again."
+}

@@ -1,0 +1,82 @@
+package why
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/plimsoll-io/plimsoll/agent/api"
+)
+
+// stepOfEvent has the reasons of the Events that tell how far a pod's start has come.
+var stepOfEvent = map[string]Step{
+	"FailedAttachVolume": Attach, "FailedMount": Mount, "FailedMapVolume": Mount, "FileSystemResizeFailed": Mount, "FailedMountOnFilesystemMismatch": Mount,
+	"NetworkNotReady": Start, "FailedCreatePodSandBox": Start, "FailedCreatePodContainer": Start, "Failed": Start, "FailedSync": Start, "Pulling": Start,
+}
+
+// starting looks at a pod that has a node, and none of whose containers has been tried yet.
+func (q *Inquiry) starting(pod *corev1.Pod) finding {
+	node, since := pod.Spec.NodeName, cmp.Or(conditionOf(pod, corev1.PodScheduled).LastTransitionTime.Time, pod.CreationTimestamp.Time)
+	f := finding{summary: fmt.Sprintf("has waited %s to start on %s", q.ago(since), node), isWaiting: true}
+	e := lastObstacle(q.eventsOf("Pod", pod.ObjectMeta))
+	p := Problem{Step: cmp.Or(stepOfEvent[e.Reason], Start), Since: since, Realm: Storage, Quote: quote(e)}
+	if stepOfEvent[e.Reason] == Start {
+		// The volumes come first, so they are there, or else the network keeps them from being tried.
+		if p.Realm = realmOf(e.Message); isComplaint(e) || q.isOverdue(since) {
+			f.problems = []Problem{explained(p, pod)}
+		}
+		return f
+	}
+
+	claims, problems := q.boundClaimsOf(pod)
+	for _, claim := range claims {
+		problems = append(problems, q.attaching(claim, pod)...)
+	}
+	if len(problems) == 0 {
+		problems = q.onNode(node, agentName(pod))
+	}
+	for i, found := range problems {
+		problems[i].Since = cmp.Or(found.Since, since)
+		// What the agent has read in the kubelet's log, Kubernetes may have said more briefly.
+		if found.Cause == api.CauseMountFailing {
+			problems[i] = explained(problems[i], pod)
+		}
+	}
+	switch {
+	case len(problems) > 0:
+		f.problems = problems
+	case e.Message != "":
+		f.problems = []Problem{explained(p, pod)}
+	case q.isOverdue(since):
+		p.Realm, p.Evidence = Undecided, []string{"Kubernetes has no Event that says why. Events are kept for an hour."}
+		p.Remedy = []Act{{Do: "Read the kubelet's log for this pod.", Node: node}}
+		f.problems = []Problem{p}
+	}
+	return f
+}
+
+// lastObstacle returns the latest Event on a pod's start that nothing has overtaken.
+func lastObstacle(list events) corev1.Event {
+	networkIsDown := list.latestOf("NetworkNotReady").Message != ""
+	return list.latest(func(e corev1.Event) bool {
+		switch {
+		case stepOfEvent[e.Reason] == "":
+			return false
+		case strings.Contains(e.Message, "not registered") && networkIsDown:
+			// With no network the kubelet does not watch the pod's Secrets and ConfigMaps.
+			return false
+		case strings.HasPrefix(e.Message, "Unable to attach or mount"):
+			// This only repeats that something is missing.
+			return !slices.ContainsFunc(list, func(o corev1.Event) bool { return strings.Contains(o.Message, "for volume") && isComplaint(o) })
+		case e.Reason == "FailedAttachVolume":
+			volume := strings.Split(e.Message+`""`, `"`)[1]
+			return !slices.ContainsFunc(list, func(o corev1.Event) bool {
+				return o.Reason == "SuccessfulAttachVolume" && strings.Contains(o.Message, `"`+volume+`"`) && !timeOf(o).Before(timeOf(e))
+			})
+		}
+		return true
+	})
+}

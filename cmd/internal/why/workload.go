@@ -1,0 +1,111 @@
+package why
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/plimsoll-io/plimsoll/internal/apiclient"
+)
+
+// Workload is a maker of pods, of whatever kind.
+type Workload struct {
+	Kind string
+	metav1.ObjectMeta
+	selector *metav1.LabelSelector
+	// wanted is how many pods it should have, and good how many are ready or have completed.
+	wanted, good int32
+	// complaint is from its own status.
+	complaint Quote
+}
+
+// GetWorkload reads a Deployment, a ReplicaSet, a StatefulSet, a DaemonSet or a Job.
+func GetWorkload(ctx context.Context, client *apiclient.Client, kind, namespace, name string) (Workload, error) {
+	w, options := Workload{Kind: kind}, metav1.GetOptions{}
+	complain := func(isBad bool, reason, message string) {
+		if isBad {
+			w.complaint = said("Its condition "+reason, message)
+		}
+	}
+	switch kind {
+	case "Deployment":
+		d, err := client.Deployments(namespace).Get(ctx, name, options)
+		w.ObjectMeta, w.selector, w.wanted, w.good = d.ObjectMeta, d.Spec.Selector, ptr.Deref(d.Spec.Replicas, 1), min(d.Status.ReadyReplicas, d.Status.UpdatedReplicas)
+		for _, c := range d.Status.Conditions {
+			complain(c.Type == "ReplicaFailure" && c.Status == corev1.ConditionTrue, c.Reason, c.Message)
+		}
+		return w, err
+	case "ReplicaSet":
+		r, err := client.ReplicaSets(namespace).Get(ctx, name, options)
+		w.ObjectMeta, w.selector, w.wanted, w.good = r.ObjectMeta, r.Spec.Selector, ptr.Deref(r.Spec.Replicas, 1), r.Status.ReadyReplicas
+		return w, err
+	case "StatefulSet":
+		s, err := client.StatefulSets(namespace).Get(ctx, name, options)
+		w.ObjectMeta, w.selector, w.wanted, w.good = s.ObjectMeta, s.Spec.Selector, ptr.Deref(s.Spec.Replicas, 1), s.Status.ReadyReplicas
+		return w, err
+	case "DaemonSet":
+		d, err := client.DaemonSets(namespace).Get(ctx, name, options)
+		w.ObjectMeta, w.selector, w.wanted, w.good = d.ObjectMeta, d.Spec.Selector, d.Status.DesiredNumberScheduled, d.Status.NumberReady
+		return w, err
+	}
+	j, err := client.Jobs(namespace).Get(ctx, name, options)
+	w.ObjectMeta, w.selector, w.wanted = j.ObjectMeta, j.Spec.Selector, min(ptr.Deref(j.Spec.Completions, 1), ptr.Deref(j.Spec.Parallelism, 1))
+	w.good = j.Status.Succeeded + ptr.Deref(j.Status.Ready, 0)
+	for _, c := range j.Status.Conditions {
+		complain(c.Type == "Failed" && c.Status == corev1.ConditionTrue, c.Reason, c.Message)
+	}
+	return w, err
+}
+
+// Workload answers for a workload, by its pods that are furthest from well.
+func (q *Inquiry) Workload(w Workload) Answer {
+	f := finding{summary: fmt.Sprintf("has %d of its %d pods ready or done", min(w.good, w.wanted), w.wanted), isWaiting: w.good < w.wanted}
+	options := fromCache
+	options.LabelSelector = metav1.FormatLabelSelector(w.selector)
+	list, err := q.client.Pods(w.Namespace).List(q.ctx, options)
+	if !q.wasRead("Its pods", err) {
+		list = &corev1.PodList{}
+	}
+	// A pod that has failed and been replaced is no trouble any more.
+	pods := slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool {
+		return pod.DeletionTimestamp == nil && hasEnded(&pod) && (!f.isWaiting || pod.Status.Phase == corev1.PodSucceeded)
+	})
+	slices.SortStableFunc(pods, func(a, b corev1.Pod) int { return wellness(&a) - wellness(&b) })
+	for _, pod := range first(q, pods, "of its pods") {
+		found := q.pod(&pod)
+		sentence := "The " + podName(&pod) + " " + found.summary + "."
+		if f.problems, f.isWaiting = append(f.problems, because(sentence, found.problems)...), f.isWaiting || found.isWaiting; len(found.problems) == 0 {
+			q.see(sentence)
+		}
+	}
+	if w.good < w.wanted && (len(f.problems) == 0 || w.Kind != "Job" && len(pods) < int(w.wanted)) {
+		if words := cmp.Or(w.complaint, quote(q.eventsOf(w.Kind, w.ObjectMeta).latestOf("FailedCreate"))); words.Words != "" {
+			p := Problem{Step: Create, Realm: NotStorage, Evidence: []string{"It does not make all of its pods."}, Quote: words}
+			if ofVolumes.MatchString(words.Words) {
+				p.Realm, p.Remedy = Storage, []Act{do("Mend what these words name. Kubernetes tries again by itself.", "")}
+			}
+			f.problems = append(f.problems, p)
+		}
+	}
+	if w.DeletionTimestamp != nil && len(f.problems) == 0 {
+		f.summary, f.problems = "was deleted "+q.ago(w.DeletionTimestamp.Time)+" ago, and is still there", q.finalizers(strings.ToLower(w.Kind), w.ObjectMeta)
+	}
+	return q.answer(w.Kind+" "+w.Namespace+"/"+w.Name, f)
+}
+
+// wellness is lowest for the pods that most need a look.
+func wellness(pod *corev1.Pod) int {
+	switch {
+	case hasEnded(pod) && pod.DeletionTimestamp == nil:
+		return 1
+	case isReady(pod) && pod.DeletionTimestamp == nil:
+		return 2
+	}
+	return 0
+}

@@ -1,0 +1,297 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/plimsoll-io/plimsoll/agent/api"
+	"github.com/plimsoll-io/plimsoll/internal/harness/lab"
+	"github.com/plimsoll-io/plimsoll/internal/harness/testenv"
+)
+
+// answer is the part of the plugin's JSON that it has from the object's own state on.
+type answer struct {
+	State    string
+	Problems []struct {
+		Step, Realm string
+		Cause       api.Cause
+		Remedy      []struct{ Command, Node string }
+	}
+}
+
+func askWhyOf(l *lab.Lab, args ...string) (answer, error) {
+	var whole struct{ Answer answer }
+	result := l.Plugin(append([]string{"why", "-n", l.Namespace, "-o", "json"}, args...)...)
+	if err := json.Unmarshal([]byte(result.Stdout), &whole); err != nil {
+		return answer{}, fmt.Errorf("%s", result)
+	}
+	return whole.Answer, nil
+}
+
+// waitStuck asks until the first problem is at a step and the text has every phrase.
+func waitStuck(t *testing.T, l *lab.Lab, name, step string, phrases ...string) (a answer) {
+	t.Helper()
+	var page lab.Result
+	l.Eventually(name+" to be stuck at "+step, func() (err error) {
+		page = l.Plugin("why", name, "-n", l.Namespace)
+		if a, err = askWhyOf(l, name); err == nil && (a.State != "Stuck" || a.Problems[0].Step != step) {
+			return fmt.Errorf("the answer is %s", page)
+		} else if err != nil {
+			return err
+		}
+		return wantAnswer(page, 0, phrases...)
+	})
+	t.Logf("$ kubectl plimsoll why %s\n%s", name, page.Stdout)
+	return a
+}
+
+func waitHealthy(l *lab.Lab, name string) {
+	l.Eventually(name+" to get an all-clear", func() error {
+		if a, err := askWhyOf(l, name); err != nil || a.State != "Healthy" || len(a.Problems) > 0 {
+			return fmt.Errorf("the answer is %s", l.Plugin("why", name, "-n", l.Namespace))
+		}
+		return nil
+	})
+}
+
+// apply runs the printed commands of the first problem, but for those that only look.
+func (a answer) apply(l *lab.Lab) {
+	for _, act := range a.Problems[0].Remedy {
+		if act.Command != "" && !strings.Contains(act.Command, "plimsoll") {
+			l.Sh(act.Command)
+		}
+	}
+}
+
+func waitArrival(l *lab.Lab, pod *corev1.Pod, volume string) {
+	l.WaitReport("the mount to be stuck", func(r api.Report) error {
+		if !slices.ContainsFunc(r.Arrivals, func(v api.Volume) bool { return v.Stuck && v.Name() == pod.Namespace+"/"+pod.Name+":"+volume }) {
+			return fmt.Errorf("the arrivals are %+v", r.Arrivals)
+		}
+		return nil
+	})
+}
+
+func withSubPath(subPath string) lab.PodOption {
+	return func(pod *corev1.Pod) { pod.Spec.Containers[0].VolumeMounts[0].SubPath = subPath }
+}
+
+func TestWhyAHostPathIsMissing(t *testing.T) {
+	l := lab.Shared(t)
+	dir := l.TempDir() + "/absent"
+	pod := l.Create(l.NewPod("waits", "", lab.WithVolume("spool", corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: dir, Type: new(corev1.HostPathDirectory)}})))
+	waitStuck(t, l, "waits", "Mount", "Make the directory "+dir)
+	waitArrival(l, pod, "spool")
+	testenv.Must(t, wantAnswer(l.Plimsoll("why", l.Namespace+"/waits"), 0, "MountFailing", dir))
+	l.Run("mkdir", dir)
+	waitHealthy(l, "waits")
+}
+
+func TestWhyAVolumeOfAnUnknownKindIsMissing(t *testing.T) {
+	l := lab.Shared(t)
+	l.Create(l.NewPod("waits", "", lab.WithVolume("old", corev1.VolumeSource{FlexVolume: &corev1.FlexVolumeSource{Driver: "example.com/absent"}})))
+	waitStuck(t, l, "waits", "Mount", "failed to process volumes=[old]")
+	waitArrival(l, l.NewPod("waits", ""), "mounts")
+}
+
+func TestWhyASubPathFails(t *testing.T) {
+	l := lab.Shared(t)
+	vol := l.Driver().NewVolume("data", lab.VolumeOptions{})
+	first := l.StartPod("first", "", vol.Use)
+	l.InPod(first, "touch /data/file")
+	pod := l.Create(l.NewPod("waits", "", vol.Use, withSubPath("file/beneath")))
+	waitStuck(t, l, "waits", "Mount", "at /data, with the subPath file/beneath")
+	waitStuck(t, l, "pvc/data", "Mount", "waits", "subPath")
+	waitArrival(l, pod, "data")
+	l.InPod(first, "rm /data/file")
+	waitHealthy(l, "waits")
+}
+
+func TestWhyASubPathNamesNoKey(t *testing.T) {
+	l := lab.Shared(t)
+	l.Kubectl("create", "configmap", "settings", "--from-literal=app.conf=1")
+	settings := lab.WithVolume("settings", corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: "settings"}}})
+	l.Create(l.NewPod("crashes", "", settings, withSubPath("app.cfg"), func(pod *corev1.Pod) { pod.Spec.Containers[0].VolumeMounts[0].MountPath = "/bin/yes" }))
+	waitStuck(t, l, "crashes", "Mount", "with the subPath app.cfg")
+	l.StartPod("runs", "", settings, withSubPath("app.cfg"))
+	testenv.Must(t, wantAnswer(l.Plugin("why", "runs", "-n", l.Namespace), 0, "Not checked", "keys of the ConfigMap settings"))
+	testenv.Must(t, wantAnswer(asTheTeam(l, "why", "runs"), 0, "has no such key", "app.conf"))
+}
+
+// asTheTeam runs the plugin as a user who has every right in the test's namespace, and none elsewhere.
+func asTheTeam(l *lab.Lab, args ...string) lab.Result {
+	l.Try("kubectl", "create", "rolebinding", "team", "--clusterrole=cluster-admin", "--user=team-"+l.Namespace, "-n", l.Namespace)
+	return l.Plugin(append(args, "-n", l.Namespace, "--as=team-"+l.Namespace)...)
+}
+
+func TestWhyAFinalizerHoldsAPod(t *testing.T) {
+	l := lab.Shared(t)
+	pod := l.StartPod("held", "", func(pod *corev1.Pod) { pod.Finalizers = []string{"example.com/backup"} })
+	l.Delete(pod)
+	waitStuck(t, l, "held", "Delete", "example.com/backup", "not storage").apply(l)
+	l.WaitGone(pod)
+	testenv.Must(t, wantAnswer(asTheTeam(l, "why", "pod/held"), 1, `is named "held"`))
+}
+
+func TestWhyADeletedClaimStays(t *testing.T) {
+	l := lab.Shared(t)
+	vol := l.Driver().NewVolume("data", lab.VolumeOptions{})
+	l.Create(l.NewPod("job", "", vol.Use, func(pod *corev1.Pod) {
+		pod.Spec.RestartPolicy, pod.Spec.Containers[0].Command = corev1.RestartPolicyNever, []string{"true"}
+	}))
+	l.Kubectl("wait", "pod/job", "--for=jsonpath={.status.phase}=Succeeded", "--timeout=2m")
+	l.Kubectl("delete", "pvc/data", "--wait=false")
+	a := waitStuck(t, l, "pvc/data", "Delete", l.Namespace+"/job names it")
+	testenv.Must(t, wantAnswer(asTheTeam(l, "why", "pvc/data"), 0, "kubectl delete pod/job"))
+	a.apply(l)
+	l.Kubectl("wait", "pvc/data", "--for=delete", "--timeout=1m")
+
+	t.Log("Its volume is kept, and a claim that names it is told how to get it.")
+	l.Apply(fmt.Sprintf(`{"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "again", "namespace": %q},
+		"spec": {"storageClassName": "", "volumeName": %q, "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}}`, l.Namespace, vol.PV))
+	waitStuck(t, l, "pvc/again", "Bind", "is Released").apply(l)
+	waitHealthy(l, "pvc/again")
+}
+
+func TestWhyAClaimIsFull(t *testing.T) {
+	l := lab.Shared(t)
+	vol := l.Driver().NewVolume("data", lab.VolumeOptions{Size: 8 << 20, Expandable: true})
+	pod := l.StartPod("db", "", vol.Use)
+	waitHealthy(l, "pvc/data")
+	waitHealthy(l, "pv/"+vol.PV)
+	if out := l.Plimsoll("why", vol.PV); wantAnswer(out, 0, "is in use") != nil || strings.Contains(out.Stdout, "Cause") {
+		t.Error(out)
+	}
+	l.InPod(pod, "cd /data; seq 5000 | xargs touch 2>/dev/null || true")
+	waitStuck(t, l, "db", "Fill", "is full", "inodes free")
+	waitStuck(t, l, "pvc/data", "Fill", "is full", "grow the claim to").apply(l)
+	if size := l.Kubectl("get", "pvc/data", "-o", "jsonpath={.spec.resources.requests.storage}"); size == "8Mi" {
+		t.Errorf("the claim still asks for %s", size)
+	}
+}
+
+func TestWhyTheTroubleIsNotStorage(t *testing.T) {
+	l := lab.Shared(t)
+	l.Create(l.NewPod("misnamed", "", lab.WithImage("lab.local/absent:1")))
+	l.CreateDeployment(l.NewPod("greedy", "", func(pod *corev1.Pod) {
+		pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1000")}
+	}))
+	waitStuck(t, l, "misnamed", "Start", "not storage", "ErrImageNeverPull")
+	waitStuck(t, l, "deploy/greedy", "Schedule", "has 0 of its 1 pods", "not storage", "Insufficient cpu")
+}
+
+func TestWhyAProgramCannotWrite(t *testing.T) {
+	l := lab.Shared(t)
+	l.Create(l.NewPod("db", "", l.Driver().NewVolume("data", lab.VolumeOptions{}).Use, func(pod *corev1.Pod) {
+		pod.Spec.SecurityContext, pod.Spec.Containers[0].Command = &corev1.PodSecurityContext{RunAsUser: new(int64(999))}, []string{"mkdir", "/data/db"}
+	}))
+	waitStuck(t, l, "db", "Run", "Nothing shows whether storage is the cause", "which you may not read")
+	l.Eventually("its team to be told more", func() error { return wantAnswer(asTheTeam(l, "why", "db"), 0, "Permission denied", "fsGroup") })
+}
+
+func TestWhyADrainHangs(t *testing.T) {
+	l := lab.Separate(t, lab.Options{NoAgent: true})
+	name := "node/" + l.NodeName
+	l.CreateDeployment(l.NewPod("web", ""))
+	l.Kubectl("rollout", "status", "deploy/web")
+	waitHealthy(l, name)
+	l.Kubectl("create", "poddisruptionbudget", "keep", "--selector=app=web", "--min-available=1")
+	waitStuck(t, l, name, "Drain", "budget "+l.Namespace+"/keep", "lets none go")
+	l.Kubectl("delete", "poddisruptionbudget", "keep")
+
+	held := l.StartPod("held", "", func(pod *corev1.Pod) { pod.Finalizers = []string{"example.com/backup"} })
+	l.Kubectl("cordon", l.NodeName)
+	l.Delete(held)
+	waitStuck(t, l, name, "Delete", "example.com/backup").apply(l)
+	l.Kubectl("drain", l.NodeName, "--ignore-daemonsets")
+	testenv.Must(t, wantAnswer(l.Plugin("wait-detached", l.NodeName), 0, "has no volume left"))
+	testenv.Must(t, wantAnswer(l.Plugin("why", name), 0, "can be removed"))
+}
+
+func TestWhyTheNetworkIsNotReady(t *testing.T) {
+	l := lab.Separate(t, lab.Options{})
+	l.Sh(`mv "$1"/cni/10-lab.conflist "$1"/; until kubectl get node "$2" | grep -q NotReady; do sleep 1; done`, strings.TrimSuffix(l.LogFile("kubelet"), "/logs/kubelet.log"), l.NodeName)
+	l.Create(l.NewPod("waits", "", func(pod *corev1.Pod) { pod.Spec.NodeName, pod.Spec.AutomountServiceAccountToken = l.NodeName, nil }))
+	waitStuck(t, l, "waits", "Start", "not storage", "network is not ready")
+	testenv.Throughout(t, 25*time.Second, "no mount to be blamed", func() error {
+		if r := l.Report(); len(r.Arrivals) > 0 {
+			return fmt.Errorf("the arrivals are %+v", r.Arrivals)
+		}
+		return nil
+	})
+}
+
+// From the alert's command to a pod that runs, with no agent on either node.
+func TestWhyANodeHasDied(t *testing.T) {
+	quick := lab.Options{NoAgent: true, Kubelet: "nodeStatusUpdateFrequency: 2s"}
+	first := lab.Shared(t)
+	dead, l := first.AddNode(t, quick), first.AddNode(t, quick)
+	driver := l.Driver()
+	driver.RunOn(dead, lab.DriverOptions{})
+	vol := driver.NewVolume("data", lab.VolumeOptions{})
+	pod := l.NewPod("db", "", vol.Use)
+	pod.Spec.NodeSelector = map[string]string{"lab.test/pool": l.Namespace}
+	l.Kubectl("label", "node", dead.NodeName, "lab.test/pool="+l.Namespace)
+	l.CreateStatefulSet(pod)
+	l.Kubectl("rollout", "status", "sts/db", "--timeout=2m")
+	l.Kubectl("label", "node", l.NodeName, "lab.test/pool="+l.Namespace)
+
+	dead.PowerOff()
+	for _, name := range []string{"sts/db", "db-0", "pvc/data"} {
+		waitStuck(t, l, name, "Run", "NodeUnreachable", "Step 1: Make sure that the machine is off")
+	}
+	waitStuck(t, l, "node/"+dead.NodeName, "Detach", "NodeUnreachable", "cannot be told whether the machine is off", vol.PV)
+	a, err := askWhyOf(l, vol.PV, "--node", dead.NodeName)
+	if err != nil || len(a.Problems) != 1 || a.Problems[0].Cause != api.CauseNodeUnreachable {
+		t.Fatalf("the alert's command gave %+v, %v", a, err)
+	}
+	a.apply(l)
+	testenv.Within(t, 2*testenv.Patience, "the pod to run on the other node", func() error {
+		return wantAnswer(l.Plugin("why", "db-0", "-n", l.Namespace), 0, "is running and ready on "+l.NodeName)
+	})
+}
+
+// wantFromTheDesk checks that the plugin, which starts from the object, comes to the cause that the agent has found.
+func wantFromTheDesk(l *lab.Lab, name string, cause api.Cause) {
+	if testenv.Virtual() {
+		return // It has no plugin.
+	}
+	l.Eventually("the plugin to name "+string(cause), func() error {
+		a, err := askWhyOf(l, name)
+		for _, p := range a.Problems {
+			if p.Cause == cause && a.State == "Stuck" {
+				return nil
+			}
+		}
+		return errors.Join(err, fmt.Errorf("it says %s", l.Plugin("why", name, "-n", l.Namespace)))
+	})
+}
+
+func TestWhyAHolderHasGoneAndTheAgentRestarts(t *testing.T) {
+	l := lab.Separate(t, lab.Options{})
+	j := jamOn(t, l)
+	holder := l.SitIn(j.published())
+	j.deleteAndSee(api.PhaseUnpublish, api.CauseProcessHolder)
+	l.WaitCondition(api.VolumeUnmountStuck, api.StatusTrue)
+	// This keeps the kubelet's next try from ending the wait.
+	j.vol.Hang(lab.Unpublish)
+	l.Undeploy()
+	l.Run("kill", strconv.Itoa(holder.PID))
+	l.Deploy(lab.StuckAfterFlag)
+	waitVolume(l, j.vol.PV, "to be told to wait", func(v api.Volume) bool { return strings.HasPrefix(v.Remedy, "Wait") })
+	if log := l.AgentLog(); strings.Contains(log, string(api.CauseDriverFailing)) {
+		t.Error(log)
+	}
+	j.vol.Heal(lab.Unpublish)
+}
