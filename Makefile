@@ -91,6 +91,7 @@ kernels: lab
 # Too long for CI.
 faults: lab workloads
 	go test -tags e2e -count 1 -v -timeout 90m -parallel 4 $(TESTFLAGS) -run '$(RUN)' ./test/faults
+	go test -tags e2e,soak -count 1 -v -timeout 20m $(TESTFLAGS) -run '^TestSlow' ./test/e2e
 
 generated-nodes:
 	go test -count 1 -v -timeout 0 -run TestGeneratedNodes ./eviction -nodes 10000

@@ -24,7 +24,7 @@ import (
 )
 
 const (
-	nodesGoal = 10 * time.Second
+	nodesGoal, whyGoal = 10 * time.Second, 2 * time.Second
 	// One stand-in is the kubelet of every node, and answers for each agent.
 	standInAddress, standInPort = "10.99.0.1", 20000
 	standInDelay                = 20 * time.Millisecond
@@ -42,6 +42,10 @@ func TestNodesFromTheDesk(t *testing.T) {
 	for _, pod := range pods {
 		l.WaitRunning(pod)
 	}
+	stuck := l.Driver().NewVolume("stuck", lab.VolumeOptions{})
+	stuck.Fail(lab.Attach)
+	l.Create(l.NewPod("stuck", "", stuck.Use))
+	l.StartPod("healthy", "", l.Driver().NewVolume("healthy", lab.VolumeOptions{}).Use)
 	report := l.Report()
 	summary, err := json.Marshal(report.Summary())
 	testenv.Must(t, err)
@@ -98,6 +102,20 @@ func TestNodesFromTheDesk(t *testing.T) {
 		out.line("| `kubectl plimsoll %s` | %s |", command, cells)
 		if worst > nodesGoal {
 			t.Errorf("%s took %s", command, worst)
+		}
+	}
+	for _, c := range []struct{ pod, phrase string }{{"healthy", "is running and ready"}, {"stuck", "AttachFailing"}} {
+		var times []time.Duration
+		for range 5 {
+			began := time.Now()
+			answer := l.Plugin("why", c.pod, "-n", l.Namespace)
+			if times = append(times, time.Since(began)); !strings.Contains(answer.Stdout, c.phrase) {
+				t.Fatal(answer)
+			}
+		}
+		cells, worst := spread(times)
+		if out.line("| `kubectl plimsoll why`, on a %s pod of a real node | %s |", c.pod, cells); worst > whyGoal {
+			t.Errorf("why %s took %s", c.pod, worst)
 		}
 	}
 	page.Write(t, "plugin", out.String())

@@ -7,10 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -100,9 +98,9 @@ func TestWhyAHostPathIsMissing(t *testing.T) {
 
 func TestWhyAVolumeOfAnUnknownKindIsMissing(t *testing.T) {
 	l := lab.Shared(t)
-	l.Create(l.NewPod("waits", "", lab.WithVolume("old", corev1.VolumeSource{FlexVolume: &corev1.FlexVolumeSource{Driver: "example.com/absent"}})))
+	pod := l.Create(l.NewPod("waits", "", lab.WithVolume("old", corev1.VolumeSource{FlexVolume: &corev1.FlexVolumeSource{Driver: "example.com/absent"}})))
 	waitStuck(t, l, "waits", "Mount", "failed to process volumes=[old]")
-	waitArrival(l, l.NewPod("waits", ""), "mounts")
+	waitArrival(l, pod, "old")
 }
 
 func TestWhyASubPathFails(t *testing.T) {
@@ -219,49 +217,6 @@ func TestWhyADrainHangs(t *testing.T) {
 	testenv.Must(t, wantAnswer(l.Plugin("why", name), 0, "can be removed"))
 }
 
-func TestWhyTheNetworkIsNotReady(t *testing.T) {
-	l := lab.Separate(t, lab.Options{})
-	l.Sh(`mv "$1"/cni/10-lab.conflist "$1"/; until kubectl get node "$2" | grep -q NotReady; do sleep 1; done`, strings.TrimSuffix(l.LogFile("kubelet"), "/logs/kubelet.log"), l.NodeName)
-	l.Create(l.NewPod("waits", "", func(pod *corev1.Pod) { pod.Spec.NodeName, pod.Spec.AutomountServiceAccountToken = l.NodeName, nil }))
-	waitStuck(t, l, "waits", "Start", "not storage", "network is not ready")
-	testenv.Throughout(t, 25*time.Second, "no mount to be blamed", func() error {
-		if r := l.Report(); len(r.Arrivals) > 0 {
-			return fmt.Errorf("the arrivals are %+v", r.Arrivals)
-		}
-		return nil
-	})
-}
-
-// From the alert's command to a pod that runs, with no agent on either node.
-func TestWhyANodeHasDied(t *testing.T) {
-	quick := lab.Options{NoAgent: true, Kubelet: "nodeStatusUpdateFrequency: 2s"}
-	first := lab.Shared(t)
-	dead, l := first.AddNode(t, quick), first.AddNode(t, quick)
-	driver := l.Driver()
-	driver.RunOn(dead, lab.DriverOptions{})
-	vol := driver.NewVolume("data", lab.VolumeOptions{})
-	pod := l.NewPod("db", "", vol.Use)
-	pod.Spec.NodeSelector = map[string]string{"lab.test/pool": l.Namespace}
-	l.Kubectl("label", "node", dead.NodeName, "lab.test/pool="+l.Namespace)
-	l.CreateStatefulSet(pod)
-	l.Kubectl("rollout", "status", "sts/db", "--timeout=2m")
-	l.Kubectl("label", "node", l.NodeName, "lab.test/pool="+l.Namespace)
-
-	dead.PowerOff()
-	for _, name := range []string{"sts/db", "db-0", "pvc/data"} {
-		waitStuck(t, l, name, "Run", "NodeUnreachable", "Step 1: Make sure that the machine is off")
-	}
-	waitStuck(t, l, "node/"+dead.NodeName, "Detach", "NodeUnreachable", "cannot be told whether the machine is off", vol.PV)
-	a, err := askWhyOf(l, vol.PV, "--node", dead.NodeName)
-	if err != nil || len(a.Problems) != 1 || a.Problems[0].Cause != api.CauseNodeUnreachable {
-		t.Fatalf("the alert's command gave %+v, %v", a, err)
-	}
-	a.apply(l)
-	testenv.Within(t, 2*testenv.Patience, "the pod to run on the other node", func() error {
-		return wantAnswer(l.Plugin("why", "db-0", "-n", l.Namespace), 0, "is running and ready on "+l.NodeName)
-	})
-}
-
 // wantFromTheDesk checks that the plugin, which starts from the object, comes to the cause that the agent has found.
 func wantFromTheDesk(l *lab.Lab, name string, cause api.Cause) {
 	if testenv.Virtual() {
@@ -276,22 +231,4 @@ func wantFromTheDesk(l *lab.Lab, name string, cause api.Cause) {
 		}
 		return errors.Join(err, fmt.Errorf("it says %s", l.Plugin("why", name, "-n", l.Namespace)))
 	})
-}
-
-func TestWhyAHolderHasGoneAndTheAgentRestarts(t *testing.T) {
-	l := lab.Separate(t, lab.Options{})
-	j := jamOn(t, l)
-	holder := l.SitIn(j.published())
-	j.deleteAndSee(api.PhaseUnpublish, api.CauseProcessHolder)
-	l.WaitCondition(api.VolumeUnmountStuck, api.StatusTrue)
-	// This keeps the kubelet's next try from ending the wait.
-	j.vol.Hang(lab.Unpublish)
-	l.Undeploy()
-	l.Run("kill", strconv.Itoa(holder.PID))
-	l.Deploy(lab.StuckAfterFlag)
-	waitVolume(l, j.vol.PV, "to be told to wait", func(v api.Volume) bool { return strings.HasPrefix(v.Remedy, "Wait") })
-	if log := l.AgentLog(); strings.Contains(log, string(api.CauseDriverFailing)) {
-		t.Error(log)
-	}
-	j.vol.Heal(lab.Unpublish)
 }

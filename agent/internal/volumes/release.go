@@ -95,13 +95,13 @@ func (vol *trackedVolume) noteProgress(node source.Facts, was api.Phase) {
 		return
 	}
 	if vol.fingerprint != "" {
-		vol.progressAt = now
+		vol.progressAt, vol.lastCause = now, ""
 		if vol.stuck {
 			vol.mendedAt = now
 		}
 	}
 	// Evidence from before the change is of no use, but a stuck volume keeps its cause until there is new evidence.
-	vol.fingerprint, vol.evidence, vol.lastCause = fingerprint, nil, ""
+	vol.fingerprint, vol.evidence = fingerprint, nil
 	if !vol.stuck {
 		vol.verdict, vol.examined = causes.Verdict{}, time.Time{}
 	}

@@ -135,8 +135,8 @@ func heldByBudget(pod *corev1.Pod, all []policyv1.PodDisruptionBudget) []Problem
 	if status.DisruptionsAllowed > 0 || !isReady(pod) && mayGoUnready {
 		return nil
 	}
-	p.Evidence = []string{fmt.Sprintf("The disruption budget %s/%s lets the %s not be evicted: it needs %d ready pods, and %d of its %d are.",
-		budget.Namespace, budget.Name, podName(pod), status.DesiredHealthy, status.CurrentHealthy, status.ExpectedPods)}
+	p.Evidence = []string{fmt.Sprintf("The %s may not be evicted. Its disruption budget %s/%s needs %d ready pods, and %d of its %d are.",
+		podName(pod), budget.Namespace, budget.Name, status.DesiredHealthy, status.CurrentHealthy, status.ExpectedPods)}
 	p.Risk = "Deleting the pod passes the budget by, and so can take its service down."
 	if status.CurrentHealthy < status.ExpectedPods {
 		p.Remedy = []Act{do("Mend its pods that are not ready. To let those be evicted, set unhealthyPodEvictionPolicy: AlwaysAllow in the budget.",

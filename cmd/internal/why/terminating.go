@@ -11,7 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// lastSteps is how long after its grace period a healthy pod may take to go.
+// lastSteps is how long a healthy object may take to go, once its grace period is over.
 const lastSteps = 15 * time.Second
 
 // terminating looks at a pod that has been deleted.
@@ -49,7 +49,7 @@ func (q *Inquiry) terminating(pod *corev1.Pod) finding {
 // finalizers returns the problem of a deleted object that finalizers hold. It offers to remove one only from a pod that has ended,
 // since that of a claim or a volume guards data.
 func (q *Inquiry) finalizers(kind string, object metav1.ObjectMeta) []Problem {
-	if len(object.Finalizers) == 0 {
+	if len(object.Finalizers) == 0 || q.now.Sub(object.DeletionTimestamp.Time) < lastSteps {
 		return nil
 	}
 	p := Problem{
