@@ -108,7 +108,7 @@ func checkRemedy(t *testing.T, dir string, v api.Volume) {
 		testenv.Run(t, "sh", "-c", "grep only /run/rescued.*/copy")
 	}
 	if v.Cause != api.CauseDeviceGone {
-		waitForCause(t, dir, api.CauseUnknown)
+		waitForCause(t, dir, "")
 		testenv.Run(t, "umount", dir)
 	}
 	if _, err := askWhy(t, dir); err == nil || !strings.Contains(err.Error(), "nothing is mounted") {
@@ -126,7 +126,7 @@ func TestWhyTellsAHungFUSEMountFromADeadOneWithoutTouchingIt(t *testing.T) {
 		t.Fatal(err)
 	}
 	fuse.Hang()
-	waitForCause(t, link+"/", api.CauseUnknown)
+	waitForCause(t, link+"/", "")
 	keepRunning(t, `exec stat "$1/file"`, fuse.Dir)
 	waitForCause(t, link, api.CauseFuseHung)
 	if held := fuse.Held(); held != 1 {

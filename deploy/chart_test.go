@@ -48,8 +48,9 @@ func TestValuesTakeEffect(t *testing.T) {
 		values     string
 		has, lacks []string
 	}{
-		{"{}", []string{"serviceaccount:storage:plimsoll", "--eviction=observe"},
-			[]string{"pods/eviction", "namespace: plimsoll\n", "--kubelet-root", "monitoring.coreos.com", "kind: Deployment"}},
+		{"{}", []string{"serviceaccount:storage:plimsoll", "--eviction=observe", "kind: Deployment"},
+			[]string{"pods/eviction", "namespace: plimsoll\n", "--kubelet-root", "monitoring.coreos.com"}},
+		{"{observer: {enabled: false}}", nil, []string{"kind: Deployment"}},
 		{"{observer: {enabled: true}, podMonitor: {enabled: true}}", []string{
 			"type: kubernetes.io/service-account-token", "--metrics-token-file", `credentials: {name: "plimsoll-scrape"`, "optional: true",
 		}, nil},
@@ -106,7 +107,7 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		"{stuckAfter: 120}":                                     "stuckAfter",
 		"{distribution: k9s}":                                   "distribution",
 		"{kubeletRoot: var/lib/kubelet}":                        "kubeletRoot",
-		"{observer: {protectLabel: a=b}}":                       "observer.enabled",
+		"{observer: {enabled: false, protectLabel: a=b}}":       "observer.enabled",
 		"{observer: {enabled: true, lifecycleHook: {name: a}}}": "lifecycleHook.region",
 		"{metrics: {open: true, secretName: own}}":              "metrics.open",
 		"{tls: {clientSecretName: c}}":                          "tls.secretName",

@@ -99,7 +99,7 @@ rules:
     resources: [volumeattachments]
     verbs: [get, list, watch]
   - apiGroups: [storage.k8s.io]
-    resources: [storageclasses]
+    resources: [csidrivers, storageclasses]
     verbs: [get]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -71,7 +71,7 @@ func (q *Inquiry) onNode(node, name string) (problems []Problem) {
 func fromAgent(node string, v api.Volume, f api.Finding) Problem {
 	p := Problem{
 		Step: stepOfPhase[v.Phase], Since: v.Since, Realm: Storage, Cause: f.Cause, Risk: f.Risk,
-		Evidence: append([]string{fmt.Sprintf("The agent on %s has looked at the volume %s.", node, v.Name())}, f.Evidence...),
+		Evidence: append([]string{fmt.Sprintf("The agent on %s says this of the volume %s.", node, v.Name())}, f.Evidence...),
 		Remedy:   []Act{{Do: f.Remedy, Command: f.Command}},
 	}
 	if f.Command != "" && !strings.HasPrefix(f.Command, "kubectl ") {

@@ -63,7 +63,11 @@ func (q *Inquiry) ownAttachment(a *storagev1.VolumeAttachment) []Problem {
 		p.Remedy = []Act{do("Mend what these words name. The log of the driver's controller has more, and Kubernetes keeps trying.", "")}
 	case q.isOverdue(p.Since):
 		p.Evidence = []string{subject + " The driver has reported neither success nor an error."}
-		p.Remedy = []Act{do("Check that the controller of "+a.Spec.Attacher+" runs. A driver that attaches nothing needs a CSIDriver with attachRequired: false.", "")}
+		p.Remedy = []Act{do("Check that the controller of "+a.Spec.Attacher+" runs, and read its log.", "")}
+		if _, isAbsent := get(q, q.client.CSIDrivers, a.Spec.Attacher, "CSIDriver "+a.Spec.Attacher); isAbsent {
+			p.Evidence = append(p.Evidence, "It has no CSIDriver object, so Kubernetes takes it to attach its volumes.")
+			p.Remedy = append(p.Remedy, do("If it attaches nothing, create its CSIDriver with attachRequired: false, and replace the pod.", ""))
+		}
 	default:
 		return nil
 	}

@@ -11,7 +11,6 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll-io/plimsoll/internal/text"
@@ -20,9 +19,20 @@ import (
 // bindingTakes is how long the controller may take to bind a volume that suits a claim. It looks every 15 s.
 const bindingTakes = 20 * time.Second
 
+const (
+	// askedProvisioner is the annotation by which the controller hands a claim to a provisioner.
+	askedProvisioner = "volume.kubernetes.io/storage-provisioner"
+	// noProvisioner is that of a class whose volumes are made by hand.
+	noProvisioner = "kubernetes.io/no-provisioner"
+)
+
+func classOf(claim *corev1.PersistentVolumeClaim) string {
+	return cmp.Or(claim.Annotations[corev1.BetaStorageClassAnnotation], ptr.Deref(claim.Spec.StorageClassName, ""))
+}
+
 // unbound looks at a claim that has no volume yet.
 func (q *Inquiry) unbound(claim *corev1.PersistentVolumeClaim) finding {
-	since, className := claim.CreationTimestamp.Time, volume.GetPersistentVolumeClaimClass(claim)
+	since, className := claim.CreationTimestamp.Time, classOf(claim)
 	f := finding{summary: "has had no volume for " + q.ago(since), isWaiting: true}
 	list := q.eventsOf("PersistentVolumeClaim", claim.ObjectMeta)
 	complaint, lastWord := list.latest(isComplaint), list.latest(func(e corev1.Event) bool { return !isPlimsolls(e) })
@@ -32,7 +42,7 @@ func (q *Inquiry) unbound(claim *corev1.PersistentVolumeClaim) finding {
 	if className != "" {
 		class, classIsAbsent = get(q, q.client.StorageClasses, className, "storage class "+className)
 	}
-	provisioner := claim.Annotations[volume.AnnStorageProvisioner]
+	provisioner := claim.Annotations[askedProvisioner]
 	waitsForAPod := lastWord.Reason == "WaitForFirstConsumer" || lastWord.Reason == "WaitForPodScheduled" ||
 		class != nil && ptr.Deref(class.VolumeBindingMode, "") == storagev1.VolumeBindingWaitForFirstConsumer
 
@@ -63,14 +73,14 @@ func (q *Inquiry) unbound(claim *corev1.PersistentVolumeClaim) finding {
 }
 
 func withoutProvisioner(claim *corev1.PersistentVolumeClaim, className string, classIsAbsent bool) (evidence []string, _ []Act) {
-	const orStatic = ", or a PersistentVolume that suits the claim."
+	const orStatic = ", or make a PersistentVolume suit the claim."
 	switch {
 	case classIsAbsent:
 		return []string{"Its storage class " + className + " does not exist."}, []Act{do("Create that class"+orStatic+" A claim's class cannot be changed, so for another make the claim again.", "")}
 	case claim.Spec.StorageClassName == nil && className == "":
 		return []string{"It names no storage class, and the cluster has no default one."}, []Act{do("Make a storage class the default"+orStatic, "")}
 	}
-	return []string{"Nothing has been asked to make a volume for it, so it needs one that exists already."}, []Act{do("Create a PersistentVolume that suits the claim.", "")}
+	return []string{"Nothing has been asked to make a volume for it, so it needs one that exists already."}, []Act{do("Create a PersistentVolume that suits the claim, or make one suit it.", "")}
 }
 
 // firstConsumer returns what keeps the pods of a claim, which waits for one, from being scheduled.
@@ -89,7 +99,7 @@ func (q *Inquiry) firstConsumer(claim *corev1.PersistentVolumeClaim, class *stor
 		case strings.Contains(scheduled.Message, "persistent volumes to bind"):
 			p.Evidence = append([]string{"No node that could run the " + podName(pod) + " has a volume that suits the claim."}, q.nearMisses(claim)...)
 			p.Remedy = []Act{do("Create a PersistentVolume that suits the claim, within reach of such a node.", "")}
-			if class != nil && class.Provisioner != volume.NotSupportedProvisioner {
+			if class != nil && class.Provisioner != noProvisioner {
 				p.Remedy = []Act{do("Check the allowedTopologies of the class "+class.Name+", and that "+class.Provisioner+" runs on such a node.", "")}
 			}
 		default:
@@ -126,11 +136,13 @@ func (q *Inquiry) nearMisses(claim *corev1.PersistentVolumeClaim) (sentences []s
 	if !q.wasRead("The volumes that it could be bound to", err) {
 		return nil
 	}
-	spare := slices.DeleteFunc(list.Items, func(pv corev1.PersistentVolume) bool { return pv.Status.Phase == corev1.VolumeBound })
-	// Those of the claim's own class have no such reason, and come first.
-	slices.SortStableFunc(spare, func(a, b corev1.PersistentVolume) int {
-		return cmp.Compare(classMismatch(&a, claim), classMismatch(&b, claim))
+	spare := slices.DeleteFunc(list.Items, func(pv corev1.PersistentVolume) bool {
+		return pv.Status.Phase == corev1.VolumeBound || pv.DeletionTimestamp != nil
 	})
+	// Those of other classes matter only where the claim's own has none.
+	if own := slices.DeleteFunc(slices.Clone(spare), func(pv corev1.PersistentVolume) bool { return classMismatch(&pv, claim) != "" }); len(own) > 0 {
+		spare = own
+	}
 	for _, pv := range spare[:min(len(spare), maxFollowed)] {
 		why := mismatch(&pv, claim)
 		if affinity := pv.Spec.NodeAffinity; why == "" && affinity != nil && affinity.Required != nil {
@@ -145,7 +157,7 @@ func (q *Inquiry) nearMisses(claim *corev1.PersistentVolumeClaim) (sentences []s
 }
 
 func classMismatch(pv *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) string {
-	if has, wanted := volume.GetPersistentVolumeClass(pv), volume.GetPersistentVolumeClaimClass(claim); has != wanted {
+	if has, wanted := cmp.Or(pv.Annotations[corev1.BetaStorageClassAnnotation], pv.Spec.StorageClassName), classOf(claim); has != wanted {
 		return fmt.Sprintf("has the class %q, and the claim %q", has, wanted)
 	}
 	return ""
@@ -155,20 +167,22 @@ func classMismatch(pv *corev1.PersistentVolume, claim *corev1.PersistentVolumeCl
 func mismatch(pv *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) string {
 	has, wanted := pv.Spec.Capacity.Storage(), claim.Spec.Resources.Requests.Storage()
 	selector, _ := metav1.LabelSelectorAsSelector(claim.Spec.Selector)
-	switch ref := pv.Spec.ClaimRef; {
+	ref := pv.Spec.ClaimRef
+	isAnothers := ref != nil && (ref.Namespace != claim.Namespace || ref.Name != claim.Name || ref.UID != "" && ref.UID != claim.UID)
+	switch {
 	case pv.DeletionTimestamp != nil:
 		return "is being deleted"
-	case ref != nil && !volume.IsVolumeBoundToClaim(pv, claim) && pv.Status.Phase == corev1.VolumeReleased:
+	case isAnothers && pv.Status.Phase == corev1.VolumeReleased:
 		return fmt.Sprintf("is Released: it still refers to an earlier claim, %s/%s", ref.Namespace, ref.Name)
-	case ref != nil && !volume.IsVolumeBoundToClaim(pv, claim):
+	case isAnothers:
 		return fmt.Sprintf("belongs to the claim %s/%s", ref.Namespace, ref.Name)
 	case classMismatch(pv, claim) != "":
 		return classMismatch(pv, claim)
 	case has.Cmp(*wanted) < 0:
 		return fmt.Sprintf("has %s, and the claim asks for %s", has, wanted)
-	case !volume.CheckAccessModes(claim, pv):
+	case slices.ContainsFunc(claim.Spec.AccessModes, func(mode corev1.PersistentVolumeAccessMode) bool { return !slices.Contains(pv.Spec.AccessModes, mode) }):
 		return fmt.Sprintf("offers %s, and the claim asks for %s", text.Join(pv.Spec.AccessModes, ", "), text.Join(claim.Spec.AccessModes, ", "))
-	case volume.CheckVolumeModeMismatches(&claim.Spec, &pv.Spec):
+	case ptr.Deref(claim.Spec.VolumeMode, corev1.PersistentVolumeFilesystem) != ptr.Deref(pv.Spec.VolumeMode, corev1.PersistentVolumeFilesystem):
 		return "has another volumeMode than the claim"
 	case claim.Spec.Selector != nil && selector != nil && !selector.Matches(labels.Set(pv.Labels)):
 		return "lacks the labels that the claim selects"

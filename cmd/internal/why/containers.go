@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
@@ -86,7 +87,8 @@ func (q *Inquiry) crashing(pod *corev1.Pod, c corev1.ContainerStatus, ended *cor
 	}
 	causes := q.absentSubPaths(pod)
 	if !hasEnded(pod) {
-		causes = append(causes, q.volumesInUse(pod)...)
+		// Of a mount that fails, the agent knows only what the container's status has said.
+		causes = append(causes, slices.DeleteFunc(q.volumesInUse(pod), func(o Problem) bool { return o.Cause == api.CauseMountFailing })...)
 	}
 	if len(causes) == 0 {
 		return []Problem{explained(p, pod)}
@@ -127,8 +129,7 @@ func (q *Inquiry) withLog(p Problem, pod *corev1.Pod, container string, isPrevio
 	for _, line := range slices.Backward(strings.Split(p.Quote.Words+"\n"+string(log), "\n")) {
 		isRefusal := refusal.MatchString(line) && mountNamedIn(line, pod) != ""
 		if isRefusal {
-			p.Remedy = []Act{do("Let the container's user write there: set fsGroup in the pod's securityContext, or change the owner on the storage itself "+
-				"where fsGroup does not apply, as on NFS and hostPaths.", "")}
+			p.Remedy = []Act{do(remedyForRefusal(pod), "")}
 		}
 		if isRefusal || ofStorageErrors.MatchString(line) {
 			p.Realm, p.Quote = Storage, said("Its log", line)
@@ -137,6 +138,15 @@ func (q *Inquiry) withLog(p Problem, pod *corev1.Pod, container string, isPrevio
 	}
 	p.Realm, p.Remedy = Undecided, []Act{do("Read its log.", command)}
 	return p
+}
+
+func remedyForRefusal(pod *corev1.Pod) string {
+	if security := pod.Spec.SecurityContext; security == nil || security.FSGroup == nil {
+		return "Let the container's user write there: set fsGroup in the pod's securityContext, or change the owner on the storage itself " +
+			"where fsGroup does not apply, as on NFS and hostPaths."
+	}
+	return "The pod has an fsGroup, so check that it applies. The kubelet skips it on a CSI volume that has no fsType or is ReadWriteMany, unless " +
+		"the CSIDriver's fsGroupPolicy is File, and always on NFS and hostPaths. There, change the owner on the storage itself."
 }
 
 // absentSubPaths finds the subPaths that name no key of their ConfigMap. The kubelet mounts an empty folder for those, and says nothing.

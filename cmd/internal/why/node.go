@@ -122,11 +122,12 @@ func heldByBudget(pod *corev1.Pod, all []policyv1.PodDisruptionBudget) []Problem
 			budgets, names = append(budgets, budget), append(names, budget.Name)
 		}
 	}
-	p := Problem{Step: Drain, Realm: NotStorage}
+	// The pod has a sentence of its own, so that the pods of one budget come to one problem.
+	p := Problem{Step: Drain, Realm: NotStorage, Evidence: []string{"The " + podName(pod) + " may not be evicted."}}
 	if len(budgets) == 0 {
 		return nil
 	} else if len(budgets) > 1 {
-		p.Evidence = []string{fmt.Sprintf("The %s has several disruption budgets, %s, and such a pod cannot be evicted.", podName(pod), text.Some(names, 5))}
+		p.Evidence = append(p.Evidence, fmt.Sprintf("Several disruption budgets of %s select it, and that bars any eviction: %s.", pod.Namespace, text.Some(names, 5)))
 		p.Remedy = []Act{do("Change their selectors so that one is left.", "")}
 		return []Problem{p}
 	}
@@ -135,8 +136,8 @@ func heldByBudget(pod *corev1.Pod, all []policyv1.PodDisruptionBudget) []Problem
 	if status.DisruptionsAllowed > 0 || !isReady(pod) && mayGoUnready {
 		return nil
 	}
-	p.Evidence = []string{fmt.Sprintf("The %s may not be evicted. Its disruption budget %s/%s needs %d ready pods, and %d of its %d are.",
-		podName(pod), budget.Namespace, budget.Name, status.DesiredHealthy, status.CurrentHealthy, status.ExpectedPods)}
+	p.Evidence = append(p.Evidence, fmt.Sprintf("Its disruption budget %s/%s needs %d ready pods, and %d of its %d are.",
+		budget.Namespace, budget.Name, status.DesiredHealthy, status.CurrentHealthy, status.ExpectedPods))
 	p.Risk = "Deleting the pod passes the budget by, and so can take its service down."
 	if status.CurrentHealthy < status.ExpectedPods {
 		p.Remedy = []Act{do("Mend its pods that are not ready. To let those be evicted, set unhealthyPodEvictionPolicy: AlwaysAllow in the budget.",

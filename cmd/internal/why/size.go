@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	"k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
@@ -50,11 +49,11 @@ func (q *Inquiry) resizing(claim *corev1.PersistentVolumeClaim) finding {
 }
 
 func room(fs api.Filesystem) string {
-	words := text.Bytes(*fs.AvailableBytes) + " of " + text.Bytes(*fs.CapacityBytes) + " free"
+	words := text.Bytes(*fs.AvailableBytes) + " of " + text.Bytes(*fs.CapacityBytes)
 	if fs.InodesFree != nil {
-		words += ", and " + text.Count(*fs.InodesFree) + " inodes"
+		words += " and " + text.Count(*fs.InodesFree) + " inodes"
 	}
-	return words
+	return words + " free"
 }
 
 // A claim cannot shrink again. So it is grown for growthFor at its present growth, but by at least half and to at most four times its size.
@@ -63,7 +62,7 @@ const growthFor, leastGrowth, mostGrowth = 7 * 24 * time.Hour, 1.5, 4
 // moreRoom returns the remedy for a claim that is full, or soon will be.
 func (q *Inquiry) moreRoom(claim *corev1.PersistentVolumeClaim, fs api.Filesystem) (_ []Act, risk string) {
 	acts := []Act{do("See what takes the space, and delete what is not needed.", text.Shell("kubectl", "plimsoll", "du", "pvc/"+claim.Name, "-n", claim.Namespace))}
-	className := volume.GetPersistentVolumeClaimClass(claim)
+	className := classOf(claim)
 	if className == "" || claim.Status.Capacity.Storage().Cmp(*claim.Spec.Resources.Requests.Storage()) < 0 {
 		return acts, ""
 	}

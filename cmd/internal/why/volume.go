@@ -27,6 +27,9 @@ func (q *Inquiry) volume(pv *corev1.PersistentVolume) finding {
 		return f
 	}
 	f.summary, f.isWaiting = f.summary+", and has yet to be deleted", true
+	if pv.DeletionTimestamp != nil {
+		f.summary = "was deleted " + q.ago(pv.DeletionTimestamp.Time) + " ago, and is still there"
+	}
 	since := cmp.Or(pv.DeletionTimestamp, pv.Status.LastPhaseTransitionTime, &pv.CreationTimestamp).Time
 	words := cmp.Or(said("Its status", pv.Status.Message), quote(q.eventsOf("PersistentVolume", pv.ObjectMeta).latest(isComplaint)))
 	switch {

@@ -70,20 +70,24 @@ func explained(p Problem, pod *corev1.Pod) Problem {
 	return p
 }
 
-// mountNamedIn describes the container's mount whose path some words have, or else the one whose name they quote.
+// mountNamedIn describes a container's mounts whose paths some words have, or else the one whose name they quote.
 func mountNamedIn(words string, pod *corev1.Pod) string {
 	byName := ""
 	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		var byPath []string
 		for _, m := range c.VolumeMounts {
-			sentence := "The container " + c.Name + " mounts the volume " + m.Name + " at " + m.MountPath
+			mount := "the volume " + m.Name + " at " + m.MountPath
 			if subPath := m.SubPath + m.SubPathExpr; subPath != "" {
-				sentence += ", with the subPath " + subPath
+				mount += ", with the subPath " + subPath
 			}
 			if hasPath(words, m.MountPath) {
-				return sentence + "."
+				byPath = append(byPath, mount)
 			} else if strings.Contains(words, `"`+m.Name+`"`) && (byName == "" || m.SubPath != "") {
-				byName = sentence + "."
+				byName = "The container " + c.Name + " mounts " + mount + "."
 			}
+		}
+		if len(byPath) > 0 {
+			return "The container " + c.Name + " mounts " + strings.Join(byPath, ", and ") + "."
 		}
 	}
 	return byName
