@@ -25,7 +25,7 @@ type podCap struct {
 	Since time.Time `json:"since"`
 	// Size is the least that the pod has had since the cap settled.
 	Size int64 `json:"size"`
-	// Free is what was free on the disk when it was made.
+	// Free is what must be free for it to lift: a few seconds of the pod's growth more than when it was made.
 	Free int64 `json:"free"`
 }
 
@@ -39,14 +39,14 @@ func (a *assessment) canCap(s Standing) bool {
 	return s.cappable && s.writing && s.Growth > 0 && !capped
 }
 
-// keepCaps lifts the caps that are no longer allowed, and all of them once the disk is above its lines and has gained room.
+// keepCaps lifts the caps that are no longer allowed, and all of them once the disk is above its lines and has gained room, or the pod has shrunk.
 // A pod that stays capped has only the growth that its cap lets through, as through a memory map or its log.
 func (a *assessment) keepCaps() {
 	before := a.memory.Caps
 	a.memory.Caps = nil
 	for i, s := range a.pods {
 		c, capped := before[s.UID]
-		if !capped || !s.cappable || len(a.memory.Crossed) == 0 && a.disk.Free > c.Free {
+		if !capped || !s.cappable || len(a.memory.Crossed) == 0 && (a.disk.Free > c.Free || s.Size < c.Size) {
 			continue
 		}
 		if s.Time.Sub(c.Since) < capSettles || s.Size < c.Size {
@@ -102,7 +102,7 @@ func (m Memory) WithCap(f Facts, plan Plan) Memory {
 	}
 	key := plan.Pressure.Disk.key()
 	disk := m.state.Disks[key]
-	caps := map[string]podCap{plan.Cap.UID: {Name: plan.Cap.Name, Since: f.Now, Size: plan.Cap.Size, Free: plan.Pressure.Disk.Free}}
+	caps := map[string]podCap{plan.Cap.UID: {Name: plan.Cap.Name, Since: f.Now, Size: plan.Cap.Size, Free: plan.Pressure.Disk.Free + over(stopTime, plan.Cap.Growth)}}
 	maps.Copy(caps, disk.Caps)
 	disks := map[string]diskMemory{}
 	maps.Copy(disks, m.state.Disks)
