@@ -1,0 +1,110 @@
+package why_test
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+	"testing"
+
+	"github.com/plimsoll-io/plimsoll/agent/cluster"
+	"github.com/plimsoll-io/plimsoll/cmd/internal/why"
+)
+
+const (
+	pod, claim, volume, node = "pods/db", "persistentvolumeclaims/data", "persistentvolumes/disk", "nodes/a"
+
+	mountsData = `nodeName: a, volumes: [{name: data, persistentVolumeClaim: {claimName: data}}],
+		containers: [{name: app, volumeMounts: [{name: data, mountPath: /data}]}]`
+	isReady   = `status: {phase: Running, conditions: [{type: Ready, status: "True"}]}`
+	isPending = `status: {phase: Pending}`
+	crashes   = `status: {phase: Running, containerStatuses: [{name: app, state: {terminated: {reason: Error, exitCode: 1}}}]}`
+	wantsOnce = `spec: {storageClassName: local, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}`
+)
+
+// healthyWith returns a ready pod with a bound claim, after some changes.
+func healthyWith(changes objects) objects {
+	all := objects{
+		node:   `status: {conditions: [{type: Ready, status: "True"}]}`,
+		pod:    "spec: {" + mountsData + "}, " + isReady,
+		claim:  "spec: {volumeName: disk}, status: {phase: Bound}",
+		volume: "status: {phase: Bound}",
+	}
+	maps.Copy(all, changes)
+	return all
+}
+
+// waitingWith returns a pod that has not started, and one Warning on it.
+func waitingWith(reason, message string) objects {
+	return objects{pod: "spec: {" + mountsData + "}, " + isPending, "events/last": fmt.Sprintf("type: Warning, reason: %s, message: %q", reason, message)}
+}
+
+func TestAnAllClearNamesWhatItCouldNotCheck(t *testing.T) {
+	for _, key := range []string{pod, claim} {
+		if a, whole := healthyWith(nil).ask(t, key); a.State != why.Healthy || !strings.Contains(strings.Join(a.Unchecked, ""), "it has no agent") {
+			t.Errorf("%s: %s", key, whole)
+		}
+	}
+}
+
+func TestWordsThatNoRuleKnowsAreQuoted(t *testing.T) {
+	for reason, step := range map[string]why.Step{"FailedMount": why.Mount, "FailedMapVolume": why.Mount, "FailedAttachVolume": why.Attach, "FailedCreatePodSandBox": why.Start} {
+		const words = "the moon is in the wrong phase"
+		a, whole := healthyWith(waitingWith(reason, words)).ask(t, pod)
+		if a.State != why.Stuck || a.Problems[0].Step != step || a.Problems[0].Quote.Words != words {
+			t.Errorf("%s: %s", reason, whole)
+		}
+	}
+}
+
+func TestEachProblemIsNamedOnceWithItsEvidence(t *testing.T) {
+	for name, c := range map[string]struct {
+		changes      objects
+		ask          string
+		step         why.Step
+		realm        why.Realm
+		want, refuse string
+	}{
+		"a pod that waits with no Event left": {objects{pod: "spec: {" + mountsData + "}, " + isPending}, pod, why.Start, why.Undecided, "no Event that says why", ""},
+		"a claim whose pod cannot mount it":   {waitingWith("FailedMount", "conflicting SELinux labels"), claim, why.Mount, why.Storage, "conflicting SELinux labels", ""},
+		"an image volume": {objects{pod: `spec: {nodeName: a, volumes: [{name: model, image: {reference: "m:1"}}]},
+			status: {phase: Pending, containerStatuses: [{name: app, state: {waiting: {reason: ErrImagePull, message: 'cannot pull "m:1"'}}}]}`,
+		}, pod, why.Mount, why.Storage, "its volume model", ""},
+		"a refused write with no fsGroup": {
+			objects{pod: "spec: {" + mountsData + "}, " + crashes, "log": "mkdir /data/db: permission denied"}, pod, why.Run, why.Storage, "set fsGroup", "",
+		},
+		"a refused write in spite of fsGroup": {
+			objects{pod: "spec: {securityContext: {fsGroup: 7}, " + mountsData + "}, " + crashes, "log": "mkdir /data/db: permission denied"},
+			pod, why.Run, why.Storage, "no fsType", "set fsGroup",
+		},
+		"a refusal that names no mount": {
+			objects{pod: "spec: {" + mountsData + "}, " + crashes, "log": "bind :80: permission denied"}, pod, why.Run, why.Undecided, "kubectl logs", "fsGroup",
+		},
+		"a mount inside one that is read-only": {objects{pod: `spec: {nodeName: a, containers: [{name: app, volumeMounts: [{name: outer, mountPath: /a}, {name: inner, mountPath: /a/b}]}]},
+			status: {phase: Running, containerStatuses: [{name: app, state: {terminated: {reason: StartError, exitCode: 128, message: 'error mounting "/a/b": read-only file system'}}}]}`,
+		}, pod, why.Mount, why.Storage, "the volume outer at /a, and the volume inner at /a/b", ""},
+		"a driver with no CSIDriver object": {objects{
+			pod: "spec: {" + mountsData + "}, " + isPending, volume: "spec: {csi: {driver: d, volumeHandle: h}}",
+			"volumeattachments/" + cluster.AttachmentName("d", "h", "a"): "spec: {attacher: d, nodeName: a}",
+		}, pod, why.Attach, why.Storage, "no CSIDriver object", ""},
+		"a spare volume with other access modes": {objects{
+			claim: wantsOnce, "storageclasses/local": "provisioner: kubernetes.io/no-provisioner",
+			volume:                    "spec: {storageClassName: local, accessModes: [ReadWriteMany], capacity: {storage: 1Gi}}",
+			"persistentvolumes/other": "spec: {storageClassName: fast}",
+		}, claim, why.Bind, why.Storage, "offers ReadWriteMany", "volume other"},
+		"a class that does not exist": {objects{claim: wantsOnce}, claim, why.Bind, why.Storage, "class local does not exist", ""},
+		"two pods under two budgets": {objects{
+			"pods/web": "spec: {nodeName: a}, " + isReady, "poddisruptionbudgets/one": "spec: {selector: {}}", "poddisruptionbudgets/two": "spec: {selector: {}}",
+		}, node, why.Drain, why.NotStorage, "Several disruption budgets", ""},
+		"a silent node": {objects{node: "status: {conditions: [{type: Ready, status: Unknown}]}"}, pod, why.Run, why.Storage, "Make sure that the machine is off", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			a, whole := healthyWith(c.changes).ask(t, c.ask)
+			if a.State != why.Stuck || len(a.Problems) != 1 || a.Problems[0].Step != c.step || a.Problems[0].Realm != c.realm {
+				t.Fatalf("want one problem at %s, in the realm %s: %s", c.step, c.realm, whole)
+			}
+			if !strings.Contains(whole, c.want) || c.refuse != "" && strings.Contains(whole, c.refuse) {
+				t.Errorf("want %q, and not %q: %s", c.want, c.refuse, whole)
+			}
+		})
+	}
+}
