@@ -73,6 +73,8 @@ func TestEnforceEvictsTheHogOnceNothingBlocksIt(t *testing.T) {
 	l.Create(l.NewPod("waits", "", lab.WithImage("lab.local/awaited:1"), lab.WithVolume("missing", missing)))
 	l.InPod(hog, "dd if=/dev/zero of=/data/big bs=1M count=500")
 	waitForPlan(l, "Blocked", "the disruption budget keep")
+	followAlert(t, l, "PlimsollDiskFilling", alertLabels{"node": l.NodeName}, l.Namespace+"/hog")
+	followAlert(t, l, "PlimsollEvictionCannotHelp", alertLabels{"node": l.NodeName}, l.Namespace+"/hog", "Blocked")
 	l.Eventually("only the image that no pod names to be removed", func() error {
 		if images := l.Run("ctr", "images", "list", "--quiet"); strings.Contains(images, "unused:1") || !strings.Contains(images, "awaited:1") {
 			return fmt.Errorf("the images are %s", images)
@@ -92,6 +94,7 @@ func TestEnforceEvictsTheHogOnceNothingBlocksIt(t *testing.T) {
 	l.WaitGone(hog)
 	waitForPlan(l, "None", "")
 	l.WaitWarning("Pod", "hog", "EvictedForDisk")
+	followAlert(t, l, "PlimsollPodsLostToDiskPressure", alertLabels{"node": l.NodeName}, l.Namespace+"/hog", "victed")
 	explainLast(t, l, "/hog must go", "It was evicted")
 	t.Log(l.Plimsoll("status").Stdout)
 	for _, pod := range small {

@@ -20,6 +20,7 @@ import (
 
 func TestHungFUSEWithProbe(t *testing.T) {
 	l, mounts := hangThreeMounts(t, true)
+	followAlert(t, l, "PlimsollFilesystemHung", alertLabels{"node": l.NodeName}, "Hung")
 	for _, f := range mounts {
 		if held := f.Held(); held != 1 {
 			t.Errorf("the agent has %d calls outstanding on %s, want 1", held, f.Dir)

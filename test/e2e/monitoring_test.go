@@ -51,6 +51,8 @@ func testMonitoring(t *testing.T, l, other *lab.Lab) {
 		return err
 	})
 
+	followAlert(t, l, "PlimsollVolumeStuck", alertLabels{"node": l.NodeName, "persistentvolume": jammed.PV}, "ProcessHolder", "kill ")
+
 	for _, expr := range dashboardQueries(t, l) {
 		l.Eventually("an answer to "+expr, func() error {
 			series, err := prometheus.Query(strings.ReplaceAll(expr, "$node", ".*"))

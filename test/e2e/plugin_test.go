@@ -107,7 +107,7 @@ func askClaims(t *testing.T, d desk, a *lab.Lab) {
 		return nil
 	})
 	d.hears(t, "claims -n "+a.Namespace, "FULL IN")
-	d.hears(t, "du pvc/wal -n "+a.Namespace, "segment")
+	followAlert(t, a, "PlimsollClaimFilling", alertLabels{"namespace": a.Namespace, "persistentvolumeclaim": "wal"}, "segment")
 }
 
 func askWhatFilled(t *testing.T, d desk, b *lab.Lab) {
@@ -136,6 +136,7 @@ func testLimitEvent(t *testing.T, l *lab.Lab) {
 			pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{corev1.ResourceEphemeralStorage: resource.MustParse("120Mi")}
 		})
 	event := l.WaitWarning("Pod", "grower", "NearStorageLimit")
+	followAlert(t, l, "PlimsollPodNearLimit", alertLabels{"namespace": l.Namespace, "pod": "grower"}, "scratch")
 	if !strings.Contains(event.Message, "reaches it in about") || !strings.Contains(event.Message, "emptyDir scratch") || strings.Contains(event.Message, "/var") {
 		t.Errorf("the Event says %q", event.Message)
 	}

@@ -147,6 +147,7 @@ func TestEachBlockerRule(t *testing.T) {
 		t.Error(err)
 	}
 
+	followAlert(t, l, "PlimsollUnderusedNodesUnremovable", nil, l.NodeName, "NotEnoughPdb")
 	l.Kubectl("delete", "poddisruptionbudget", "budgeted")
 	l.Kubectl("annotate", "node", l.NodeName, "cluster-autoscaler.kubernetes.io/scale-down-disabled-")
 	l.Eventually("reasons to return to zero", func() error {

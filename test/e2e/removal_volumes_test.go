@@ -76,6 +76,8 @@ func TestObserverSeesTheVolumeOfADeadNode(t *testing.T) {
 		t.Errorf("nodes shows the volumes %+v and the pods %+v", view.Volumes, view.BlockedPods)
 	}
 
+	followAlert(t, alive, "PlimsollPodBlockedByVolume", alertLabels{"namespace": l.Namespace, "pod": "db-0"}, "NodeUnreachable", "kubectl taint node "+l.NodeName)
+	followAlert(t, alive, "PlimsollAgentDown", nil, l.NodeName)
 	page := alive.Plugin("nodes").Stdout
 	t.Log("\n" + page)
 	if !strings.Contains(page, "NodeUnreachable") || !strings.Contains(page, l.Namespace+"/db-0") {

@@ -60,6 +60,7 @@ func TestStuckArrivalShowsEverywhere(t *testing.T) {
 	}
 	l.WaitWarning("Pod", "waits", "VolumeMountStuck")
 	l.WaitWarning("PersistentVolumeClaim", "stuck", "MountFailing")
+	followAlert(t, l, "PlimsollVolumeMountStuck", alertLabels{"namespace": l.Namespace, "pod": "waits"}, "MountFailing")
 	testenv.Must(t, l.Scrape().Want(1, "plimsoll_volume_arrival_stuck", "persistentvolume", vol.PV, "persistentvolumeclaim", "stuck", "pod", "waits"))
 	// On a busy machine a healthy arrival can pass the lab's short --stuck-after, and is then not timed.
 	tries := 0
@@ -106,6 +107,7 @@ func TestClaimThatWasNeverStaged(t *testing.T) {
 	vol.Skip(lab.Stage)
 	l.StartPod("writer", "", vol.Use)
 	l.WaitWarning("PersistentVolumeClaim", "data", "ClaimOnNodeDisk")
+	followAlert(t, l, "PlimsollClaimOnNodeDisk", alertLabels{"namespace": l.Namespace, "persistentvolumeclaim": "data"}, "is in trouble", "node's")
 	if out := l.Plimsoll("why", l.Namespace+"/writer"); !strings.Contains(out.Stdout, "Warning: ClaimOnNodeDisk") {
 		t.Errorf("why says: %s", out)
 	}

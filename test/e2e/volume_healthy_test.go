@@ -62,7 +62,7 @@ func TestVolumesThatAreNotStuck(t *testing.T) {
 		}
 	}
 	l.Eventually("why to find no fault with a volume that only its pod uses", func() error {
-		if v := volumeWhy(t, l, l.Namespace+"/staying"); v.Pending() || v.Cause != api.CauseUnknown {
+		if v := volumeWhy(t, l, l.Namespace+"/staying"); v.Pending() || v.Cause != "" {
 			return fmt.Errorf("it says %+v", v)
 		}
 		return nil
@@ -94,6 +94,7 @@ func TestFilesystemFaulted(t *testing.T) {
 	l.WaitCondition(api.FilesystemFaulted, api.StatusFalse)
 	l.Sh(`device=$(findmnt --noheadings --nofsroot --output SOURCE /var/lib/containerd)
 		case $device in /dev/loop*) echo test > "/sys/fs/ext4/${device#/dev/}/trigger_fs_error" ;; *) exit 1 ;; esac`)
+	followAlert(t, l, "PlimsollFilesystemFaulted", alertLabels{"node": l.NodeName}, "read-only")
 	if c := l.WaitCondition(api.FilesystemFaulted, api.StatusTrue); !strings.Contains(c.Message, "read-only") {
 		t.Errorf("the condition says %q", c.Message)
 	}
