@@ -36,7 +36,7 @@ func TestVirtualVolumeNFSServerReturns(t *testing.T) {
 	j := n.nfsJam(export, "4.0", func(pod *corev1.Pod) {
 		pod.Spec.Containers[0].Command = []string{"sh", "-c", "exec 3>/data/kept; trap 'echo " + precious + " >&3; exit' TERM; sleep 9999 & wait"}
 	})
-	if v := volumeWhy(t, n.Lab, j.vol.PV); v.Cause != api.CauseUnknown {
+	if v := volumeWhy(t, n.Lab, j.vol.PV); v.Cause != "" {
 		t.Errorf("with a healthy server, why says %s: %q", v.Cause, v.Evidence)
 	}
 	reconnect := n.cutOff(export.server)

@@ -39,7 +39,7 @@ func TestHabitOfKeepingAFileInTheStagingFolder(t *testing.T) {
 func TestHabitOfNamingDeviceNodes(t *testing.T) {
 	l := lab.Shared(t)
 	j := newJam(t, l, l.NewDriver(lab.DriverOptions{Habits: []string{"-own-nodes"}}).NewVolume("data", lab.VolumeOptions{Block: true}))
-	if v := volumeWhy(t, l, j.vol.PV); v.Cause != api.CauseUnknown {
+	if v := volumeWhy(t, l, j.vol.PV); v.Cause != "" {
 		t.Errorf("a healthy volume has the cause %s: %q", v.Cause, v.Evidence)
 	}
 	holder := j.start(`exec sleep 9999 <"$1"`, j.published())
