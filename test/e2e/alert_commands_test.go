@@ -38,7 +38,9 @@ var pluginArguments = regexp.MustCompile(`kubectl plimsoll ([^;]+)`)
 func commandsOfAlert(t *testing.T, alert string, labels alertLabels) (commands []string) {
 	t.Helper()
 	// This has the one function of Prometheus's own that the commands use.
-	functions := template.FuncMap{"reReplaceAll": func(pattern, with, text string) string { return regexp.MustCompile(pattern).ReplaceAllString(text, with) }}
+	functions := template.FuncMap{"reReplaceAll": func(pattern, with, text string) string {
+		return regexp.MustCompile(pattern).ReplaceAllString(text, with)
+	}}
 	for _, match := range pluginArguments.FindAllStringSubmatch(descriptionOfAlert(t, alert), -1) {
 		var command strings.Builder
 		parsed, err := template.New(alert).Funcs(functions).Parse("{{ $labels := . }}" + match[1])

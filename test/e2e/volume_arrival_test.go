@@ -44,7 +44,8 @@ func TestArrival(t *testing.T) {
 				}
 				return nil
 			})
-			waitHealthy(l, l.WaitRunning(pod).Name)
+			l.WaitRunning(pod)
+			testenv.Within(t, 3*testenv.Patience, "an all-clear", func() error { return wantHealthy(l, pod.Name) })
 		})
 	}
 }

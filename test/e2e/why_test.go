@@ -54,13 +54,15 @@ func waitStuck(t *testing.T, l *lab.Lab, name, step string, phrases ...string) (
 	return a
 }
 
+func wantHealthy(l *lab.Lab, name string) error {
+	if a, err := askWhyOf(l, name); err != nil || a.State != "Healthy" || len(a.Problems) > 0 {
+		return fmt.Errorf("the answer is %s", l.Plugin("why", name, "-n", l.Namespace))
+	}
+	return nil
+}
+
 func waitHealthy(l *lab.Lab, name string) {
-	l.Eventually(name+" to get an all-clear", func() error {
-		if a, err := askWhyOf(l, name); err != nil || a.State != "Healthy" || len(a.Problems) > 0 {
-			return fmt.Errorf("the answer is %s", l.Plugin("why", name, "-n", l.Namespace))
-		}
-		return nil
-	})
+	l.Eventually(name+" to get an all-clear", func() error { return wantHealthy(l, name) })
 }
 
 // apply runs the printed commands of the first problem, but for those that only look.

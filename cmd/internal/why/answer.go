@@ -122,8 +122,4 @@ func because(sentence string, problems []Problem) []Problem {
 	return problems
 }
 
-func ofStorage(problems []Problem) []Problem {
-	return slices.DeleteFunc(slices.Clone(problems), func(p Problem) bool { return p.Realm != Storage })
-}
-
 func do(words, command string) Act { return Act{Do: words, Command: command} }

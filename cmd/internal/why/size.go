@@ -33,6 +33,7 @@ func (q *Inquiry) resizing(claim *corev1.PersistentVolumeClaim) finding {
 		switch p.Since = c.LastTransitionTime.Time; c.Type {
 		case corev1.PersistentVolumeClaimControllerResizeError, corev1.PersistentVolumeClaimNodeResizeError:
 			p.Quote, hasFailed = said("Its condition "+string(c.Type), c.Message), true
+			p.Remedy = []Act{do("Mend what these words name. The log of the driver has more, and Kubernetes keeps trying.", "")}
 		case corev1.PersistentVolumeClaimFileSystemResizePending:
 			p.Evidence = append(p.Evidence, "The disk has grown, and the kubelet has yet to grow its filesystem.")
 			p.Remedy = []Act{do("Read the log of the driver's node plugin. If the driver cannot grow a volume that is in use, replace the pod.", "")}

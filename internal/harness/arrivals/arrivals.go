@@ -169,6 +169,9 @@ func noGrowth(_ *testing.T, l *lab.Lab) Stall {
 	vol.Grow(pod, 400<<20)
 	return Stall{pod, atOnce, func(v api.Volume) *corev1.Pod {
 		l.Sh(v.Command)
+		l.InPod(pod, `test $(($(stat -f -c '%b * %S' /data) >> 20)) -gt 300`)
+		// The claim keeps its error until the driver's own call succeeds.
+		vol.Heal(lab.Expand)
 		return pod
 	}}
 }
