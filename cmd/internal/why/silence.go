@@ -52,7 +52,7 @@ func (q *Inquiry) silence(node *corev1.Node) []Problem {
 	taint := corev1.TaintNodeOutOfService + "=nodeshutdown:NoExecute"
 	p := Problem{
 		Step: Detach, Since: ready.LastTransitionTime.Time, Realm: Storage, Cause: api.CauseNodeUnreachable,
-		Evidence: []string{fmt.Sprintf("The kubelet of %s has not reported for %s, so no pod ends there and no volume leaves.", node.Name, q.ago(ready.LastTransitionTime.Time))},
+		Evidence: []string{fmt.Sprintf("The kubelet of %s was given up as silent %s ago, so no pod ends there and no volume leaves.", node.Name, q.ago(ready.LastTransitionTime.Time))},
 	}
 	switch {
 	case slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService }):
