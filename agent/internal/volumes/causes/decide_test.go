@@ -26,6 +26,12 @@ func process(pid int, s string) Process {
 	return Process{Holder: api.Holder{PID: pid, Command: s, Pod: s, How: "open file", Path: s}}
 }
 
+func onHost(pid int, command string) Process {
+	p := process(pid, command)
+	p.Pod = ""
+	return p
+}
+
 // everything is evidence of each cause that can hold at once, with s wherever text from outside goes.
 func everything(s string) Evidence {
 	one, list := []Process{process(7, s)}, []string{s}
@@ -83,9 +89,9 @@ func TestThinEvidence(t *testing.T) {
 }
 
 func TestNeverTellsAnyoneToKillInitOrTheKubelet(t *testing.T) {
-	stubborn := process(9, "x")
+	stubborn := onHost(9, "x")
 	stubborn.IgnoresTerm = true
-	got := Decide(Evidence{Kubelet: Kubelet{PID: 5}, Holders: []Process{process(1, "systemd"), process(5, "kubelet"), process(8, "x"), process(8, "y"), stubborn}}).Findings[0].Command
+	got := Decide(Evidence{Kubelet: Kubelet{PID: 5}, Holders: []Process{onHost(1, "systemd"), onHost(5, "kubelet"), onHost(8, "x"), onHost(8, "y"), stubborn}}).Findings[0].Command
 	if want := "kill 8; kill -KILL 9"; got != want {
 		t.Errorf("the command is %q; want %q", got, want)
 	}
@@ -108,9 +114,13 @@ func TestNeverUnmountsBrokenStorageUnderARunningPod(t *testing.T) {
 }
 
 func TestTheHoldersOfALostDiskGoBeforeItsMount(t *testing.T) {
-	e := Evidence{Phase: api.PhaseUnpublish, Mountpoints: []string{"/volume"}, Disk: Disk{Gone: "x"}, Holders: []Process{process(8, "x")}}
+	e := Evidence{Phase: api.PhaseUnpublish, Mountpoints: []string{"/volume"}, Disk: Disk{Gone: "x"}, Holders: []Process{onHost(8, "x")}}
 	if f := Decide(e).Findings[0]; f.Cause != api.CauseDeviceGone || f.Command != "kill 8" {
 		t.Errorf("the first finding is %+v", f)
+	}
+	e.Holders[0].Pod = "shop/shipper"
+	if f := Decide(e).Findings[0]; f.Command != "kubectl delete pod/shipper -n shop" || !strings.Contains(f.Risk, "emptyDirs") {
+		t.Errorf("with a holder in a pod, the first finding is %+v", f)
 	}
 }
 

@@ -3,6 +3,7 @@ package causes
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/internal/linux/block"
@@ -33,7 +34,7 @@ func deviceGone(e Evidence) finding {
 	// A lazy unmount would succeed, but would let the holders write if the disk came back after another node had taken it.
 	if held := processHolder(e); held.command != "" {
 		f.remedy = "End the processes that hold the volume, then ask again. Check the filesystem before it is used again."
-		f.command, f.risk = held.command, "Writes that had not reached the disk are lost already. Each process loses the work that it has not saved."
+		f.command, f.risk = held.command, "Writes that had not reached the disk are lost already. "+strings.TrimPrefix(held.risk, volumeIsKept)
 	}
 	return f.sparingPods(e, deletePodsFirst+" Check the filesystem before it is used again.")
 }

@@ -12,7 +12,8 @@ import (
 // The causes in this file are things that still use the volume: processes, devices and other mounts.
 
 const (
-	riskOfKilling    = "The volume keeps all that was written to it. Each process loses the work that it has not saved."
+	volumeIsKept     = "The volume keeps all that was written to it. "
+	riskOfKilling    = volumeIsKept + "Each process loses the work that it has not saved."
 	riskOfUnmounting = "None to data: an unmount writes everything out, and fails if the mount is in use."
 )
 
@@ -56,7 +57,7 @@ func processHolder(e Evidence) finding {
 	switch f.command = kill(onHost); {
 	case len(onHost) == 0 && len(toEnd) > 0:
 		f.remedy, f.command = "Make each pod let go of the volume, or delete it.", deletePods(toEnd)
-		f.risk = "The volume keeps all that was written to it. Each pod loses its unsaved work and its emptyDirs, and only a controller makes it again."
+		f.risk = volumeIsKept + "Each pod loses its unsaved work and its emptyDirs, and only a controller makes it again."
 	case len(onHost) < len(toEnd):
 		f.remedy += " This ends those of the host. Then ask again, for the pods."
 	}
