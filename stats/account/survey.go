@@ -282,7 +282,7 @@ func (a *account) isUnchangedSince(f *folder, since time.Time) bool {
 // measureWithCadvisor does a whole survey at once for Options.Walk, and reports whether it could.
 func (a *account) measureWithCadvisor(area *area) bool {
 	root := area.root
-	hasAreasInside := root.marks != nil && len(root.marks.children) > 0
+	hasAreasInside := root.marks != nil && len(root.marks.children) > 0 || root.marks.splits()
 	if !a.options.Walk || !area.hasPriority || !area.isMeasured() || area.size.inodes > maxCadvisorInodes || hasAreasInside || area.survey.cadvisorFailed {
 		return false
 	}
@@ -295,6 +295,7 @@ func (a *account) measureWithCadvisor(area *area) bool {
 		if area.survey.cadvisorFailed = err != nil; err != nil {
 			break
 		}
+		// The one sum takes the place of all that was known of the tree.
 		before := area.size
 		for _, child := range root.children {
 			a.detach(child)
@@ -343,7 +344,7 @@ func (a *account) finishSurvey(area *area) {
 	}
 	area.err, area.heardUntil = nil, later(area.heardUntil, s.started)
 	if !s.changedSince.IsZero() {
-		return
+		return // A sweep leaves folders out, so it is no measurement.
 	}
 	// Whatever made a change that was missed may go on doing so. Such a survey gives a number, and vouches for nothing later.
 	// A first survey had no number to compare with.
