@@ -163,8 +163,8 @@ func (t *Tracker) restore(now time.Time) {
 		if vol.stuck {
 			vol.verdict.Findings = []api.Finding{{Cause: vol.Announced}}
 		}
-		// If that cause has gone meanwhile, the kubelet has yet to try again.
-		if vol.stuck && isSeen(vol.Announced) {
+		// If that cause has gone meanwhile, the kubelet has yet to try again. A detach is not the kubelet's to try.
+		if vol.stuck && isSeen(vol.Announced) && vol.phase != api.PhaseDetach {
 			vol.lastCause, vol.lastCauseAt = vol.Announced, now
 		}
 		t.volumes = append(t.volumes, vol)
