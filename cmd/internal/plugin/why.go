@@ -126,7 +126,7 @@ func (a *agentsAsked) answer(word string) (*why.Answer, error) {
 		return nil, err
 	}
 	for _, known := range []string{n.namespace + "/" + n.name, n.name} {
-		if nodes := inquiry.NodesStuckOn(known); len(nodes) > 0 {
+		if nodes, _ := inquiry.NodesStuckOn(known); len(nodes) > 0 {
 			return a.onNodes(inquiry, known, nodes[0])
 		}
 	}

@@ -3,6 +3,7 @@ package why
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -148,9 +149,10 @@ func (q *Inquiry) released(pv string) (f finding) {
 
 // stuckElsewhere finds a volume that needs no attachment, or has leaked. That shows only in its agent's condition.
 func (q *Inquiry) stuckElsewhere(pv string) (problems []Problem) {
-	for _, node := range first(q, q.NodesStuckOn(pv), "nodes on which it is stuck") {
+	named, cutShort := q.NodesStuckOn(pv)
+	for _, node := range first(q, slices.Concat(named, cutShort), "nodes on which it may be stuck") {
 		found := q.onNode(node, pv)
-		if len(found) == 0 {
+		if len(found) == 0 && slices.Contains(named, node) {
 			found = []Problem{{
 				Step: Unmount, Realm: Storage, Evidence: []string{"The condition VolumeUnmountStuck of " + node + " names the " + volumeName(pv) + "."},
 				Remedy: []Act{{Do: "Ask on the node.", Command: text.Shell("plimsoll", "why", pv), Node: node}},
@@ -186,20 +188,27 @@ func (q *Inquiry) detaching(a *storagev1.VolumeAttachment) []Problem {
 	return []Problem{p}
 }
 
-// NodesStuckOn returns the nodes whose conditions name a volume, or a claim as namespace/name, as stuck.
-func (q *Inquiry) NodesStuckOn(name string) (nodes []string) {
+// andMore ends a condition's message that has no room for every name.
+var andMore = regexp.MustCompile(`; and \d+ more`)
+
+// NodesStuckOn returns the nodes whose conditions name a volume, or a claim as namespace/name, as stuck. The conditions of those in
+// cutShort name only some of their stuck volumes, so it may be among the rest.
+func (q *Inquiry) NodesStuckOn(name string) (named, cutShort []string) {
 	list, err := q.client.Nodes.List(q.ctx, fromCache)
 	if !q.wasRead("The nodes' conditions", err) {
-		return nil
+		return nil, nil
 	}
 	for _, node := range list.Items {
 		c := nodeCondition(&node, corev1.NodeConditionType(api.VolumeUnmountStuck))
-		message := "; " + c.Message
-		if c.Status == corev1.ConditionTrue && (strings.Contains(message, "; "+name+" ") || strings.Contains(message, "; "+name+":") || strings.Contains(message, " ("+name+") ")) {
-			nodes = append(nodes, node.Name)
+		switch message := "; " + c.Message; {
+		case c.Status != corev1.ConditionTrue:
+		case strings.Contains(message, "; "+name+" "), strings.Contains(message, "; "+name+":"), strings.Contains(message, " ("+name+") "):
+			named = append(named, node.Name)
+		case andMore.MatchString(message):
+			cutShort = append(cutShort, node.Name)
 		}
 	}
-	return nodes
+	return named, cutShort
 }
 
 // OnASilentNode answers for a name that only a node's agent would know, such as a path, if that node does not report.
