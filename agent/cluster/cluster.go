@@ -85,3 +85,9 @@ func Leaving(node *corev1.Node) string { return kube.Leaving(node) }
 func IsOnlyOn(pv *corev1.PersistentVolume, node *corev1.Node) bool {
 	return len(detach.NewVolumes([]*kube.Volume{kube.NewVolume(pv)}).LocalTo(&kube.Node{Name: node.Name, Labels: node.Labels})) > 0
 }
+
+// Finished reports whether a pod's containers have ended for good.
+func Finished(pod *corev1.Pod) bool { return kube.Finished(pod) }
+
+// Claims returns the names of a pod's claims.
+func Claims(pod *corev1.Pod) []string { return kube.Claims(pod) }

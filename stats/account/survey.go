@@ -258,8 +258,7 @@ func (a *account) stepSurvey(area *area) {
 	}
 	// A job that was under way may look only at some names, or have begun before the survey. That one is stepped to its end,
 	// and the folder then comes up again.
-	isFullListing := f.job.walker != nil
-	servesTheSurvey := isFullListing && !f.job.started.Before(s.started)
+	servesTheSurvey := f.isBeingListed() && !f.job.started.Before(s.started)
 	if a.stepJob(f); f.job != nil || !servesTheSurvey {
 		s.folders = append(s.folders, f)
 	}

@@ -86,7 +86,7 @@ func TestSlowWhyAMigratedVolumeIsNotAttached(t *testing.T) {
 		"spec": {"awsElasticBlockStore": {"volumeID": "vol-0123"}, "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}}}
 		{"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data", "namespace": %[1]q},
 		"spec": {"storageClassName": "", "volumeName": %[1]q, "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}}`, l.Namespace))
-	l.Create(l.NewPod("waits", "", lab.WithVolume("data", corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}})))
+	l.Create(l.NewPod("waits", "", lab.WithClaim("data")))
 	testenv.Within(t, 2*testenv.Patience, "the driver to be named", func() error {
 		return wantAnswer(l.Plugin("why", "waits", "-n", l.Namespace), 0, "Stuck at Attach", "ebs.csi.aws.com")
 	})

@@ -177,7 +177,7 @@ func TestOrdinaryDeletedLogsOfADaemonSet(t *testing.T) {
 	logs := lab.WithVolume("logs", corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/var/log/old"}})
 	pod := u.NewPod("shipper", "exec 3</logs/app.log; rm /logs/app.log; sleep 999999", logs)
 	_, err := u.Client.AppsV1().DaemonSets(u.Namespace).Create(t.Context(), &appsv1.DaemonSet{ObjectMeta: pod.ObjectMeta, Spec: appsv1.DaemonSetSpec{
-		Selector: &metav1.LabelSelector{MatchLabels: pod.Labels}, Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels}, Spec: pod.Spec},
+		Selector: &metav1.LabelSelector{MatchLabels: pod.Labels}, Template: lab.TemplateOf(pod),
 	}}, metav1.CreateOptions{})
 	testenv.Must(t, err)
 	u.Sh("while [ -e /var/log/old/app.log ]; do sleep 0.2; done")

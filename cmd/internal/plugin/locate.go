@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/plimsoll-io/plimsoll/cmd/internal/why"
+	"github.com/plimsoll-io/plimsoll/agent/cluster"
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
@@ -65,7 +65,7 @@ func (p *plugin) locateClaim(ctx context.Context, o object) (question, error) {
 	node := ""
 	for _, pod := range pods.Items {
 		switch {
-		case !slices.Contains(why.ClaimsOf(&pod), o.claim.Name):
+		case !slices.Contains(cluster.Claims(&pod), o.claim.Name):
 		case pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil:
 			node = pod.Spec.NodeName
 		case pod.Status.Phase == corev1.PodPending || pod.DeletionTimestamp != nil:

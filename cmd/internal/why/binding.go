@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
+	"github.com/plimsoll-io/plimsoll/agent/cluster"
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
@@ -85,7 +86,7 @@ func withoutProvisioner(claim *corev1.PersistentVolumeClaim, className string, c
 
 // firstConsumer returns what keeps the pods of a claim, which waits for one, from being scheduled.
 func (q *Inquiry) firstConsumer(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) (problems []Problem) {
-	users := slices.DeleteFunc(q.usersOf(claim), hasEnded)
+	users := slices.DeleteFunc(q.usersOf(claim), cluster.Finished)
 	if len(users) == 0 {
 		q.see("No pod names it.")
 	}

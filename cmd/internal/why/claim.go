@@ -5,22 +5,11 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/component-helpers/storage/ephemeral"
+
+	"github.com/plimsoll-io/plimsoll/agent/cluster"
 )
 
 const claimProtection = "kubernetes.io/pvc-protection"
-
-// ClaimsOf returns the names of a pod's claims.
-func ClaimsOf(pod *corev1.Pod) (claims []string) {
-	for _, v := range pod.Spec.Volumes {
-		if v.PersistentVolumeClaim != nil {
-			claims = append(claims, v.PersistentVolumeClaim.ClaimName)
-		} else if v.Ephemeral != nil {
-			claims = append(claims, ephemeral.VolumeClaimName(pod, &v))
-		}
-	}
-	return claims
-}
 
 // usersOf returns every pod that names a claim, whatever its state.
 func (q *Inquiry) usersOf(claim *corev1.PersistentVolumeClaim) (users []*corev1.Pod) {
@@ -32,7 +21,7 @@ func (q *Inquiry) usersOf(claim *corev1.PersistentVolumeClaim) (users []*corev1.
 		q.podsIn[claim.Namespace] = pods
 	}
 	for i := range pods {
-		if slices.Contains(ClaimsOf(&pods[i]), claim.Name) {
+		if slices.Contains(cluster.Claims(&pods[i]), claim.Name) {
 			users = append(users, &pods[i])
 		}
 	}
@@ -65,7 +54,7 @@ func (q *Inquiry) bound(claim *corev1.PersistentVolumeClaim) finding {
 	for _, pod := range q.usersOf(claim) {
 		if isReady(pod) && pod.DeletionTimestamp == nil {
 			running = append(running, pod)
-		} else if !hasEnded(pod) || pod.DeletionTimestamp != nil {
+		} else if !cluster.Finished(pod) || pod.DeletionTimestamp != nil {
 			others = append(others, pod)
 		}
 	}
@@ -120,7 +109,7 @@ func (q *Inquiry) holdersOf(claim *corev1.PersistentVolumeClaim) (problems []Pro
 			p.Remedy = []Act{do("If the data is still wanted, keep the volume.",
 				kubectl("patch", "pv", "", claim.Spec.VolumeName, "-p", `{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}`))}
 		}
-		if hasEnded(pod) {
+		if cluster.Finished(pod) {
 			p.Remedy = append(p.Remedy, do("Delete the pod, which has ended. Its logs go with it.", kubectl("delete", "pod", pod.Namespace, pod.Name)))
 		} else {
 			p.Remedy = append(p.Remedy, do("Stop the pod, once it no longer needs the data. A replacement cannot start on a claim that has been deleted.", ""))

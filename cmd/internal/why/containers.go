@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
+	"github.com/plimsoll-io/plimsoll/agent/cluster"
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
@@ -86,7 +87,7 @@ func (q *Inquiry) crashing(pod *corev1.Pod, c corev1.ContainerStatus, ended *cor
 		return []Problem{p}
 	}
 	causes := q.absentSubPaths(pod)
-	if !hasEnded(pod) {
+	if !cluster.Finished(pod) {
 		// Of a mount that fails, the agent knows only what the container's status has said.
 		causes = append(causes, slices.DeleteFunc(q.volumesInUse(pod), func(o Problem) bool { return o.Cause == api.CauseMountFailing })...)
 	}

@@ -75,7 +75,7 @@ func (q *Inquiry) podsToDrain(node *corev1.Node) (pods []*corev1.Pod) {
 		if _, isStatic := pod.Annotations[corev1.MirrorPodAnnotationKey]; isStatic || controllerOf(pod).Kind == "DaemonSet" {
 			continue
 		}
-		if pods = append(pods, pod); hasEnded(pod) || pod.DeletionTimestamp != nil {
+		if pods = append(pods, pod); cluster.Finished(pod) || pod.DeletionTimestamp != nil {
 			continue
 		}
 		if controllerOf(pod).Kind == "" {

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/plimsoll-io/plimsoll/agent/cluster"
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
@@ -51,10 +52,6 @@ func isReady(pod *corev1.Pod) bool {
 	return conditionOf(pod, corev1.PodReady).Status == corev1.ConditionTrue
 }
 
-func hasEnded(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}
-
 // running looks at a pod that has its volumes, and none of whose containers is failing.
 func (q *Inquiry) running(pod *corev1.Pod) finding {
 	list := q.eventsOf("Pod", pod.ObjectMeta)
@@ -92,7 +89,7 @@ func lastStart(pod *corev1.Pod) (last time.Time) {
 // volumesInUse returns what is wrong with the volumes that a pod has mounted.
 func (q *Inquiry) volumesInUse(pod *corev1.Pod) []Problem {
 	problems := q.onNode(pod.Spec.NodeName, agentName(pod))
-	for _, name := range ClaimsOf(pod) {
+	for _, name := range cluster.Claims(pod) {
 		claim, _ := get(q, q.client.PersistentVolumeClaims(pod.Namespace), name, "claim "+name)
 		if claim == nil {
 			continue

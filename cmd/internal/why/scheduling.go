@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	nodeaffinity "k8s.io/component-helpers/scheduling/corev1"
 
+	"github.com/plimsoll-io/plimsoll/agent/cluster"
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
@@ -46,7 +47,7 @@ func (q *Inquiry) unscheduled(pod *corev1.Pod) finding {
 
 // boundClaimsOf returns a pod's claims, and the problems of those that it cannot use.
 func (q *Inquiry) boundClaimsOf(pod *corev1.Pod) (claims []*corev1.PersistentVolumeClaim, problems []Problem) {
-	for _, name := range ClaimsOf(pod) {
+	for _, name := range cluster.Claims(pod) {
 		claim, isAbsent := get(q, q.client.PersistentVolumeClaims(pod.Namespace), name, "claim "+name)
 		switch {
 		case isAbsent:
@@ -71,7 +72,7 @@ func (q *Inquiry) boundClaimsOf(pod *corev1.Pod) (claims []*corev1.PersistentVol
 func (q *Inquiry) addLimitsOf(claim *corev1.PersistentVolumeClaim, pod *corev1.Pod, p *Problem) {
 	if slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOncePod) {
 		for _, other := range q.usersOf(claim) {
-			if other.UID != pod.UID && other.Spec.NodeName != "" && !hasEnded(other) {
+			if other.UID != pod.UID && other.Spec.NodeName != "" && !cluster.Finished(other) {
 				p.Evidence = append(p.Evidence, fmt.Sprintf("The %s is for one pod at a time, and the %s has it.", claimName(claim), podName(other)))
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
+	"github.com/plimsoll-io/plimsoll/agent/cluster"
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
@@ -37,7 +38,7 @@ func (q *Inquiry) resizing(claim *corev1.PersistentVolumeClaim) finding {
 		case corev1.PersistentVolumeClaimFileSystemResizePending:
 			p.Evidence = append(p.Evidence, "The disk has grown, and the kubelet has yet to grow its filesystem.")
 			p.Remedy = []Act{do("Read the log of the driver's node plugin. If the driver cannot grow a volume that is in use, replace the pod.", "")}
-			if !slices.ContainsFunc(q.usersOf(claim), func(pod *corev1.Pod) bool { return !hasEnded(pod) }) {
+			if !slices.ContainsFunc(q.usersOf(claim), func(pod *corev1.Pod) bool { return !cluster.Finished(pod) }) {
 				p.Remedy, hasFailed = []Act{do("Start a pod that mounts the claim. Only then is its filesystem grown.", "")}, true
 			}
 		default:

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/plimsoll-io/plimsoll/agent/cluster"
 	"github.com/plimsoll-io/plimsoll/internal/apiclient"
 )
 
@@ -74,7 +75,7 @@ func (q *Inquiry) Workload(w Workload) Answer {
 	}
 	// A pod that has failed and been replaced is no trouble any more.
 	pods := slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool {
-		return pod.DeletionTimestamp == nil && hasEnded(&pod) && (!f.isWaiting || pod.Status.Phase == corev1.PodSucceeded)
+		return pod.DeletionTimestamp == nil && cluster.Finished(&pod) && (!f.isWaiting || pod.Status.Phase == corev1.PodSucceeded)
 	})
 	slices.SortStableFunc(pods, func(a, b corev1.Pod) int { return wellness(&a) - wellness(&b) })
 	for _, pod := range first(q, pods, "of its pods") {
@@ -102,7 +103,7 @@ func (q *Inquiry) Workload(w Workload) Answer {
 // wellness is lowest for the pods that most need a look.
 func wellness(pod *corev1.Pod) int {
 	switch {
-	case hasEnded(pod) && pod.DeletionTimestamp == nil:
+	case cluster.Finished(pod) && pod.DeletionTimestamp == nil:
 		return 1
 	case isReady(pod) && pod.DeletionTimestamp == nil:
 		return 2

@@ -93,6 +93,11 @@ func (l *Lab) Create(pod *corev1.Pod) *corev1.Pod {
 	return pod
 }
 
+// TemplateOf returns the template from which a workload makes copies of a pod.
+func TemplateOf(pod *corev1.Pod) corev1.PodTemplateSpec {
+	return corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels}, Spec: pod.Spec}
+}
+
 // CreateDeployment creates a Deployment that keeps one copy of a pod running, and does not wait.
 func (l *Lab) CreateDeployment(pod *corev1.Pod) {
 	l.t.Helper()
@@ -100,7 +105,7 @@ func (l *Lab) CreateDeployment(pod *corev1.Pod) {
 		ObjectMeta: pod.ObjectMeta,
 		Spec: appsv1.DeploymentSpec{
 			Selector: &metav1.LabelSelector{MatchLabels: pod.Labels},
-			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels}, Spec: pod.Spec},
+			Template: TemplateOf(pod),
 		},
 	}, metav1.CreateOptions{})
 	l.must(err)
@@ -113,7 +118,7 @@ func (l *Lab) CreateStatefulSet(pod *corev1.Pod) {
 		ObjectMeta: pod.ObjectMeta,
 		Spec: appsv1.StatefulSetSpec{
 			Selector: &metav1.LabelSelector{MatchLabels: pod.Labels},
-			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels}, Spec: pod.Spec},
+			Template: TemplateOf(pod),
 		},
 	}, metav1.CreateOptions{})
 	l.must(err)
