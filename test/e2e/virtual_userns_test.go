@@ -11,7 +11,11 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/harness/lab"
 )
 
-// This test needs Linux 6.12, and containerd 2 and a recent runc by way of vm.sh's RUNTIME_BIN.
+// This test needs Linux 6.12, and containerd 2 and a recent runc by way of vm.sh's RUNTIME_BIN. Debian's runtime cannot
+// start such a pod, so no boot of kernels.sh has it. Put containerd 2, its shim and a runc such as 1.4 in a folder, and run:
+//
+//	sudo KERNEL=6.12 RUNTIME_BIN=/opt/runtime test/lab/vm.sh up
+//	sudo test/lab/vm.sh test -tags e2e,virtual,userns -run TestVirtualPodInAUserNamespace ./test/e2e
 func TestVirtualPodInAUserNamespace(t *testing.T) {
 	n := onVirtualNode(t, lab.Shared(t))
 	pod := n.StartPod("remapped", `

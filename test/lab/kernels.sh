@@ -12,6 +12,12 @@
 #   short      what CI has time for
 #
 # With no argument it makes all the others. It goes on past a failure, and keeps each boot's output in $LAB.logs.
+# That is ext4, xfs and prjquota on each kernel, io on 6.1 and 6.12, and the rest on 6.1.
+#
+# The processor is emulated, so the tests assert behaviour and counts of work, never times. On a busy host the machine can
+# hang as the test of idle files switches its tracepoints; repeat that boot.
+#
+# No boot has the test of a pod in a user namespace: test/e2e/virtual_userns_test.go says how to run it.
 set -uo pipefail
 cd "$(dirname "$0")/../.." || exit
 export LAB=${LAB:-/var/tmp/plimsoll-vm-lab}

@@ -3,6 +3,7 @@
 # kube-scheduler, kubelet, containerd, runc) inside its own mount, PID, network, IPC
 # and UTS namespaces, on a small loop-mounted root disk that is safe to fill.
 # It needs root and no container registry, and nothing in it can reach another host.
+# Its nodes share the machine's kernel and root filesystem. It has run only on Debian 12 with cgroup v1.
 #
 #   node.sh install              install the programs
 #   node.sh up                   start, and wait until the node is Ready

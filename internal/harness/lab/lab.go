@@ -9,7 +9,21 @@
 // that one, and Virtual gives it to a test that needs it alone.
 //
 // A test gets a Lab from Shared, Separate, Fresh or Virtual, and its package's TestMain calls Main. A
-// method that fails ends the test, unless its name begins with Try.
+// method that fails ends the test, unless its name begins with Try. The lab is stopped however the test
+// ends, and the logs of the last one stay in /var/tmp/plimsoll-lab/*/logs.
+//
+// Tests poll with long deadlines and prove that a thing happens. How soon it happens is for a benchmark to say.
+//
+// Volumes come from test/csidriver, which has filesystem, raw block and inline volumes, optional staging and an
+// attacher. A test can make any of its calls fail, hang, run slowly or report false success, for one volume or for all:
+//
+//	volume := l.Driver().NewVolume("data", lab.VolumeOptions{})
+//	pod := l.StartPod("db", "", volume.Use)
+//	volume.Fail(lab.Unstage)
+//	l.Delete(pod)
+//
+// The Makefile installs programs under /var/tmp; LAB_BIN and TOOLS move them. .ci/run sets CI=true, so that a test
+// that would skip fails instead.
 package lab
 
 import (
