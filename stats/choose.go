@@ -5,6 +5,10 @@ import (
 	"slices"
 )
 
+// A node mounts one filesystem many times, once for each bind mount of each pod. This file groups the mounts by
+// filesystem. For each filesystem it picks the mount that names it in reports, and the mount to probe, which means to
+// call statfs on.
+
 // Focus tells a Sampler which mounts need special care.
 type Focus struct {
 	// Fast lists folders whose filesystems are sampled at every tick and never excluded.
@@ -55,15 +59,17 @@ const (
 	mayExpire      = "a probe would keep its automount from expiring"
 )
 
-// choose lists the table's filesystems, each once, in the order of their mount points.
+// choose lists the table's filesystems, each once, in the order of their mount points. It leaves out the mounts that
+// exclude picks, unless a folder of focus.Fast is on them.
 func choose(table *Table, focus Focus, exclude func(Mount) bool) []choice {
-	fast, kept := map[filesystemKey][]string{}, map[int]bool{}
+	fast, neverExcluded := map[filesystemKey][]string{}, map[int]bool{}
 	for _, folder := range focus.Fast {
 		if m, ok := table.Containing(folder); ok {
 			fast[keyOf(m)] = append(fast[keyOf(m)], folder)
-			kept[m.ID] = true
+			neverExcluded[m.ID] = true
 		}
 	}
+	// This is a set. Its values are unused ints only because nearest (table.go) takes such a map.
 	avoid := make(map[string]int, len(focus.Avoid))
 	for _, point := range focus.Avoid {
 		avoid[point] = 0
@@ -71,10 +77,11 @@ func choose(table *Table, focus Focus, exclude func(Mount) bool) []choice {
 	mounts, expiring := map[filesystemKey][]Mount{}, map[int]bool{}
 	for _, m := range table.Mounts {
 		expiring[m.ID] = isExpiringAutomount(m)
+		// An autofs is only a trigger. What it mounts is a line of its own in the table, with the autofs as its parent.
 		if m.FSType == "autofs" {
 			continue
 		}
-		isExcluded := !kept[m.ID] && exclude != nil && exclude(m)
+		isExcluded := !neverExcluded[m.ID] && exclude != nil && exclude(m)
 		if !isExcluded {
 			mounts[keyOf(m)] = append(mounts[keyOf(m)], m)
 		}
@@ -110,22 +117,24 @@ func chooseMount(table *Table, mounts []Mount, avoid map[string]int) choice {
 	slices.SortFunc(mounts, func(a, b Mount) int {
 		return cmp.Or(cmp.Compare(len(a.Root), len(b.Root)), cmp.Compare(len(a.Point), len(b.Point)), cmp.Compare(a.Point, b.Point))
 	})
-	// noProbe starts at the worst case, in which every mount is hidden. The first visible mount makes it beingUnmounted, and the first
-	// visible one that is not to be avoided clears it.
-	c := choice{shown: mounts[0], probed: mounts[0], kind: mounts[0].Kind(), noProbe: mountedOver}
-	for _, m := range mounts {
-		if !table.Visible(m) {
-			continue
-		}
-		if c.noProbe == mountedOver {
-			c.shown, c.noProbe = m, beingUnmounted
-		}
+	visible := slices.DeleteFunc(slices.Clone(mounts), func(m Mount) bool { return !table.Visible(m) })
+	c := choice{shown: mounts[0], probed: mounts[0], kind: mounts[0].Kind()}
+	if len(visible) == 0 {
+		c.noProbe = mountedOver
+		return c
+	}
+	c.shown = visible[0]
+	canProbe := false
+	for _, m := range visible {
 		if _, avoided := nearest(avoid, m.Point); avoided {
 			continue
 		}
-		if kind := table.KindOnPath(m.Point); c.noProbe != "" || kind < c.kind {
-			c.probed, c.kind, c.noProbe = m, kind, ""
+		if kind := table.KindOnPath(m.Point); !canProbe || kind < c.kind {
+			c.probed, c.kind, canProbe = m, kind, true
 		}
+	}
+	if !canProbe {
+		c.noProbe = beingUnmounted
 	}
 	return c
 }

@@ -24,11 +24,14 @@ func (f *faultFinder) ext4(m Mount) fault {
 	if slices.Contains(options, "emergency_ro") {
 		return turnedReadOnly
 	}
+	// The attribute need not exist. Only the kind of error matters.
 	if _, err := unix.Lgetxattr(f.host.Path(m.Point), "user.plimsoll", nil); errors.Is(err, unix.EIO) {
 		return shutDown
 	}
-	hasErrors, stopped := f.readExt4Errors(disk, slices.Contains(options, "errors=remount-ro") && slices.Contains(options, "rw"))
+	stopsOnError := slices.Contains(options, "errors=remount-ro") && slices.Contains(options, "rw")
+	hasErrors, stopped := f.readExt4Errors(disk, stopsOnError)
 	if hasErrors && !stopped && slices.Contains(options, "ro") {
+		// The superblock is read-only. If a mount of it still says that it is writable, the kernel did that, not a person.
 		writable, _ := f.mountsOfReadOnlySuperblock(m.Device)
 		stopped = writable > 0
 	}
@@ -76,9 +79,9 @@ func (f *faultFinder) readExt4Errors(disk string, stopsOnError bool) (hasErrors,
 	return hasErrors, now.stopped
 }
 
-// ext4MountMessage matches what the kernel logs when it mounts or unmounts an ext4. When a node makes many mounts at once, the
-// kernel drops the lines "mounted filesystem" and "unmounting filesystem". It keeps the other two, which it logs when it mounts a
-// disk that has errors.
+// ext4MountMessage matches what the kernel logs when it mounts or unmounts an ext4. Any message before such a line is
+// about an earlier mounting. The first two patterns are not enough, since the kernel drops those lines when a node
+// makes many mounts at once. It keeps the other two, which it logs when it mounts a disk that has errors.
 var ext4MountMessage = regexp.MustCompile(`^(mounted filesystem|unmounting filesystem|warning: mounting |recovery complete)`)
 
 // ext4StoppedInLog reports whether the kernel's messages about one disk say that its ext4 has stopped writing since it

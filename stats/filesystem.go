@@ -49,63 +49,32 @@ type Filesystem struct {
 	Folders []string
 }
 
-const (
-	// hungAfter is how long a probe may go unanswered.
-	hungAfter = 3 * time.Second
-	// queueHungAfter is how long a FUSE queue may go without shrinking. It is longer than hungAfter, because a busy
-	// daemon's queue can look the same for a while.
-	queueHungAfter = 10 * time.Second
-	// lockSearchInterval spaces the searches for threads that wait for a file lock, which read all of /proc.
-	lockSearchInterval = 30 * time.Second
-)
+// hungAfter is how long a probe may go unanswered.
+const hungAfter = 3 * time.Second
 
-// target is a filesystem and the history of its probes.
+// target is the Sampler's record of one filesystem: how it is to be probed (a probe is one call of statfs), and what
+// the probes have shown. probes.go fills it in.
 type target struct {
 	choice
-	// due is when the next probe may start, and started when the outstanding one did, if there is one.
-	due, started time.Time
-	// answered is at the start of the last probe that has returned.
+	// due is when the next probe may start.
+	due time.Time
+	// started is when the outstanding probe began. It is zero while there is none.
+	started time.Time
+	// answered holds the start of the last probe that has returned. Sampler.CatchUp waits on it.
 	answered *beat.Mark
-	// hungSince is when a probe started that hung and was then interrupted. An answer clears it.
+	// hungSince keeps the filesystem Hung after a probe that hung has ended with no answer, as when its helper process
+	// was killed. It is the start of that probe. The next answer clears it.
 	hungSince time.Time
-	space     Space
-	// err is from the last probe that was answered. helperErr is why the probes since then could not be made.
+	// space is from the last probe that succeeded.
+	space Space
+	// err is from the last probe that was answered. helperErr is why the helper process could not make those since.
 	err, helperErr error
 
+	// fault is how the filesystem has failed, if it has. faultChecked is when that was last looked for.
 	fault        fault
 	faultChecked time.Time
-	queue        fuseQueue
-}
-
-// fuseQueue follows a FUSE connection's count of unanswered requests, which shows a hang without a probe.
-type fuseQueue struct {
-	waiting int
-	// stuckSince is when the count last fell or left zero, and is zero while the count is. due is the next reading.
-	stuckSince, due time.Time
-	// locks is how many requests, left out of waiting, were found at locksAt to wait for a file lock.
-	locks   int
-	locksAt time.Time
-}
-
-// locksDue reports whether to search for lock waiters: once before the queue is called hung, and then from time to time
-// while it stands still or has such waiters.
-func (q *fuseQueue) locksDue(now time.Time) bool {
-	stuck := !q.stuckSince.IsZero() && now.Sub(q.stuckSince) > queueHungAfter/2
-	needsFirstSearch := stuck && q.locksAt.Before(q.stuckSince)
-	needsAnother := (stuck || q.locks > 0) && now.Sub(q.locksAt) >= lockSearchInterval
-	return needsFirstSearch || needsAnother
-}
-
-func (q *fuseQueue) observe(now time.Time, waiting int) {
-	q.locks = min(q.locks, waiting)
-	waiting -= q.locks
-	switch {
-	case waiting == 0:
-		q.stuckSince = time.Time{}
-	case waiting < q.waiting || q.waiting == 0:
-		q.stuckSince = now
-	}
-	q.waiting = waiting
+	// queue takes the place of probes for a FUSE mount that is not probed (fusequeue.go).
+	queue fuseQueue
 }
 
 // status returns what is known of the filesystem at now. skipped says why it is not probed, if it is not.

@@ -2,17 +2,26 @@ package stats
 
 import "time"
 
+// Dividing the free space by the present rate would predict a full disk at each download. So growth (see growth.go) is
+// trusted to go on only for a time that depends on how long it has lasted, and there is a forecast only if the room
+// would be used up within that time.
+//
+// Say a disk has filled at 10 MiB/s for 60 s. That is trusted for 30 s more, or 300 MiB. With 200 MiB free the forecast
+// is 20 s. With 1 GiB free there is none yet.
+
 const (
-	// Growth is believed to go on for half as long again as it has lasted, and for at least leastTrust. Once it has lasted
-	// for provenAfter, it is believed to go on for good.
-	leastTrust, provenAfter = 5 * time.Second, 30 * time.Minute
-	// After refillAfter it is also believed to get back to the last peak, as when a pod that filled the disk has been replaced.
+	// Growth is trusted to go on for half the time that it has lasted, but at least for minTrustedFor.
+	minTrustedFor = 5 * time.Second
+	// Growth that has lasted for provenAfter is trusted to go on for good.
+	provenAfter = 30 * time.Minute
+	// When a pod that filled the disk is replaced, its successor will probably write as much. So growth that has lasted
+	// for refillAfter is trusted to reach the last peak, and to go on from there for the usual time.
 	refillAfter = 10 * time.Second
-	// Growth that has lasted for sustainedAfter has a rate worth telling, even if it is too far from the end for a forecast.
+	// Growth that has lasted for sustainedAfter has a rate worth reporting, even if it gives no forecast.
 	sustainedAfter = time.Minute
 )
 
-// Forecast says when a number will have risen by some room.
+// Forecast says when a growing number, such as the bytes in use, will have used up the room that is left.
 type Forecast struct {
 	// Seconds is nil unless there is growth, and evidence that it will go on for that long.
 	Seconds *float64
@@ -20,29 +29,32 @@ type Forecast struct {
 	PerSecond float64
 }
 
-// Forecast rests on the fastest growth that is believed to use up room.
+// Forecast predicts when the number will have risen by room. Of the growth in each window, it goes by the fastest that
+// is trusted to get that far.
 func (s *Series) Forecast(room int64) Forecast {
-	var believed, sustained float64
+	var trusted, sustained float64
 	for _, window := range growthWindows {
 		g := s.growthWithin(window)
-		if g.PerSecond > 0 && s.isBelieved(g, room) {
-			believed = max(believed, g.PerSecond)
+		if g.PerSecond > 0 && s.willUseUp(g, room) {
+			trusted = max(trusted, g.PerSecond)
 		}
 		if g.lasted >= sustainedAfter {
 			sustained = max(sustained, g.PerSecond)
 		}
 	}
-	if believed == 0 {
+	if trusted == 0 {
 		return Forecast{PerSecond: sustained}
 	}
-	return Forecast{new(float64(max(room, 0)) / believed), believed}
+	return Forecast{new(float64(max(room, 0)) / trusted), trusted}
 }
 
-func (s *Series) isBelieved(g Growth, room int64) bool {
+// willUseUp reports whether growth is trusted to go on until the number has risen by room.
+func (s *Series) willUseUp(g Growth, room int64) bool {
 	if g.lasted >= refillAfter {
 		room -= s.peak.value - s.latest().value
 	}
-	return g.lasted >= provenAfter || float64(room) <= g.PerSecond*max(g.lasted/2, leastTrust).Seconds()
+	trustedFor := max(g.lasted/2, minTrustedFor)
+	return g.lasted >= provenAfter || float64(room) <= g.PerSecond*trustedFor.Seconds()
 }
 
 // Sooner returns the lesser of two forecasts' Seconds.

@@ -7,12 +7,19 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/plimsoll-io/plimsoll/internal/linux/fusectl"
 	"github.com/plimsoll-io/plimsoll/stats/internal/probe"
 )
 
-// skipped says why t is not probed, or returns "" if it is.
-func (s *Sampler) skipped(t *target) string {
+// This file starts the Sampler's probes and records their results. A probe is one call of statfs on a target, which is
+// one filesystem (filesystem.go). Any probe can hang, so none runs on the Sampler's own loop:
+//
+//   - A remote filesystem, or a local one of Focus.Fast, gets a goroutine for each probe.
+//   - The other local ones, of which there may be hundreds, wait in a backlog for a worker. There is one worker until a
+//     whole tick goes by with no probe finished. Then the workers are doubled, to get past those that hang.
+//   - A FUSE mount that is not probed has its queue of requests read instead (fusequeue.go).
+
+// whyNotProbed says why t is not probed, or returns "" if it is.
+func (s *Sampler) whyNotProbed(t *target) string {
 	switch {
 	case t.noProbe != "":
 		return t.noProbe
@@ -39,51 +46,52 @@ func (s *Sampler) interval(t *target) time.Duration {
 func (s *Sampler) startDue(now time.Time) (isBusy bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	refill := len(s.queue) == 0
-	isBusy = !refill
+	// The backlog is filled only when it is empty, so that no target is in it twice.
+	wasEmpty := len(s.backlog) == 0
+	isBusy = !wasEmpty
 	for _, t := range s.targets {
 		isBusy = isBusy || t.queue.waiting > 0
 		switch {
-		case s.skipped(t) != "" && t.shown.Kind() == FUSE && !now.Before(t.queue.due):
-			t.queue.due = now.Add(time.Hour) // No second reading starts until readQueue sets the real time.
+		case s.whyNotProbed(t) != "" && t.shown.Kind() == FUSE && !now.Before(t.queue.due):
+			t.queue.due = now.Add(time.Hour) // No second reading starts until readFUSEQueue sets the real time.
 			device := t.shown.Device
-			s.running.Go(func() { s.readQueue(t, device) })
-		case !s.isDue(t, now):
+			s.running.Go(func() { s.readFUSEQueue(t, device) })
+		case !s.isDue(t, now): // There is nothing to start.
 		case t.kind != Local || len(t.fast) > 0:
 			s.running.Go(s.begin(t, now))
-		case refill:
-			s.queue = append(s.queue, t)
+		case wasEmpty:
+			s.backlog = append(s.backlog, t)
 		}
 	}
 	// One worker is enough until a probe hangs. A goroutine for each probe would have Go start a thread for each slow one.
-	workersAreStuck := !refill && !s.queueMoved
-	if len(s.queue) > 0 && (s.workers == 0 || workersAreStuck) {
-		for range min(max(s.workers, 1), len(s.queue)) {
+	workersAreStuck := !wasEmpty && !s.backlogMoved
+	if len(s.backlog) > 0 && (s.workers == 0 || workersAreStuck) {
+		for range min(max(s.workers, 1), len(s.backlog)) {
 			s.workers++
 			s.running.Go(s.work)
 		}
 	}
-	s.queueMoved = false
+	s.backlogMoved = false
 	return isBusy
 }
 
 func (s *Sampler) isDue(t *target, now time.Time) bool {
-	return t.started.IsZero() && !now.Before(t.due) && s.skipped(t) == ""
+	return t.started.IsZero() && !now.Before(t.due) && s.whyNotProbed(t) == ""
 }
 
-// work makes the probes in the queue, until it is empty.
+// work makes the probes in the backlog, until it is empty.
 func (s *Sampler) work() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for len(s.queue) > 0 {
-		t, now := s.queue[0], time.Now()
-		s.queue = s.queue[1:]
+	for len(s.backlog) > 0 {
+		t, now := s.backlog[0], time.Now()
+		s.backlog = s.backlog[1:]
 		if s.isDue(t, now) {
 			measure := s.begin(t, now)
 			s.mu.Unlock()
 			measure()
 			s.mu.Lock()
-			s.queueMoved = true
+			s.backlogMoved = true
 		}
 	}
 	s.workers--
@@ -91,7 +99,8 @@ func (s *Sampler) work() {
 
 // begin marks a probe as outstanding. The caller must call measure, without the mutex.
 func (s *Sampler) begin(t *target, now time.Time) (measure func()) {
-	// Both intervals are shortened a little, or a tick that came a moment early would miss its turn.
+	// Both intervals are shortened by half a tick. Otherwise a tick that came after 999 ms would find a probe that is
+	// due each second not yet due, and leave it for the next tick.
 	t.started, t.due = now, now.Add(s.interval(t)-s.opts.FastInterval/2)
 	checkFault := now.Sub(t.faultChecked) >= localInterval-s.opts.FastInterval/2
 	if checkFault {
@@ -110,7 +119,7 @@ func (s *Sampler) CatchUp(ctx context.Context, since time.Time) []Space {
 	s.mu.Lock()
 	fast, now, awaited := s.fast, time.Now(), make([]time.Time, len(s.fast))
 	for i, t := range fast {
-		if t.started.IsZero() && !t.answered.Reached(since) && s.skipped(t) == "" {
+		if t.started.IsZero() && !t.answered.Reached(since) && s.whyNotProbed(t) == "" {
 			s.running.Go(s.begin(t, now))
 		}
 		// A probe that has been outstanding for FastInterval may be hung. For such a target, and for one with no probe under way,
@@ -132,30 +141,9 @@ func (s *Sampler) CatchUp(ctx context.Context, since time.Time) []Space {
 	return spaces
 }
 
-// readQueue reads a FUSE queue once. While requests wait, it is due again at the next tick, so that a busy queue is
-// seen to move.
-func (s *Sampler) readQueue(t *target, device Device) {
-	// A counter that cannot be read is no sign of a hang.
-	waiting, _ := s.control.Waiting(uint64(device))
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	now := time.Now()
-	if t.queue.locksDue(now) {
-		s.mu.Unlock()
-		// A request that waits for a file lock is no sign of a hang. Counting those reads all of /proc.
-		locks := fusectl.LockWaiters(s.faults.kernel, uint64(device))
-		s.mu.Lock()
-		t.queue.locks, t.queue.locksAt = locks, now
-	}
-	t.queue.observe(now, waiting)
-	t.queue.due = now
-	if t.queue.waiting == 0 {
-		t.queue.due = now.Add(localInterval)
-	}
-}
-
 // measure probes one filesystem and stores the result in t. c is a copy of t's choice, which may change meanwhile.
 func (s *Sampler) measure(t *target, c choice, checkFault bool) {
+	// A local filesystem is probed in this process, and any other by the helper process for its kind.
 	call := [...]func(probe.Target) (unix.Statfs_t, error){Local: probe.Local, Network: s.network.Probe, FUSE: s.fuse.Probe}[c.kind]
 	started := time.Now()
 	statfs, err := call(probe.Target{Path: s.opts.Host.Path(c.probed.Point), MountID: c.probed.ID})

@@ -47,8 +47,9 @@ type SamplerOptions struct {
 // ServeProbes is the body of a Sampler's helper process. It returns when in closes.
 func ServeProbes(in io.Reader, out io.Writer) error { return probe.Serve(in, out) }
 
-// Sampler measures every filesystem in a mount table. At most one call is outstanding on each, and
-// only CatchUp waits for one.
+// Sampler measures every filesystem in a mount table, by probes: calls of statfs. At most one is outstanding on each
+// filesystem, and only CatchUp waits for one. This file has the loop and the list of filesystems. choose.go picks their
+// mounts, and probes.go makes the probes.
 type Sampler struct {
 	opts SamplerOptions
 	// Killing a helper ends its network calls but may not end its FUSE calls, so they do not share one.
@@ -59,17 +60,20 @@ type Sampler struct {
 	running       sync.WaitGroup
 	updated       beat.Alarm
 
-	mu      sync.Mutex
+	// mu guards all below, and the targets' fields.
+	mu sync.Mutex
+	// table and focus are from the last Update. changed is true until Run has chosen the targets from them.
 	table   *Table
 	focus   Focus
 	changed bool
+	// targets has one record for each filesystem, in the order of the mount points.
 	targets []*target
 	// byKey also keeps an unmounted filesystem for as long as a call on it is outstanding.
 	byKey map[filesystemKey]*target
-	// fast has the local targets of Focus.Fast, and queue the other local ones that are due and wait for a worker.
-	fast, queue []*target
-	workers     int
-	queueMoved  bool // a worker has ended a probe since the last tick
+	// fast has the local targets of Focus.Fast, and backlog the other local ones that are due and wait for a worker.
+	fast, backlog []*target
+	workers       int
+	backlogMoved  bool // a worker has ended a probe since the last tick
 }
 
 // NewSampler returns a Sampler that measures nothing until Update and Run are called.
@@ -99,12 +103,14 @@ func (s *Sampler) Filesystems(now time.Time) []Filesystem {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	list := make([]Filesystem, 0, len(s.targets))
-	// Under project quotas a folder of Focus.Fast can be a mount with no size of its own, which is not listed (see isDuplicate). The
-	// entry of the whole filesystem then takes over that target's Folders, and its sample too, since it is probed at every tick.
-	folded := map[Device][]*target{}
+	// Under project quotas each mounted folder is a target of its own. Say /var/lib/kubelet is in Focus.Fast, and is a
+	// bind mount with no quota from the filesystem at /data. It has the numbers of /data, so only /data is listed (see
+	// isDuplicate). That entry then shows the folder in its Folders, and takes the folder's sample, which is the
+	// fresher one.
+	fastDuplicates := map[Device][]*target{}
 	for _, t := range s.targets {
 		if len(t.fast) > 0 && s.isDuplicate(t) {
-			folded[t.key.device] = append(folded[t.key.device], t)
+			fastDuplicates[t.key.device] = append(fastDuplicates[t.key.device], t)
 		}
 	}
 	for _, t := range s.targets {
@@ -112,7 +118,7 @@ func (s *Sampler) Filesystems(now time.Time) []Filesystem {
 			continue
 		}
 		sampled, folders := t, t.fast
-		for _, folder := range folded[t.key.device] {
+		for _, folder := range fastDuplicates[t.key.device] {
 			if t.key.root == "/" {
 				sampled, folders = folder, slices.Concat(folders, folder.fast)
 			}
@@ -121,7 +127,7 @@ func (s *Sampler) Filesystems(now time.Time) []Filesystem {
 		if t.kind != Local {
 			maxAge = 2 * s.opts.RemoteInterval
 		}
-		fs := sampled.status(now, maxAge, s.skipped(sampled), s.stalls.stallOf(t.key.device))
+		fs := sampled.status(now, maxAge, s.whyNotProbed(sampled), s.stalls.stallOf(t.key.device))
 		fs.Mount, fs.Folders = t.shown, folders
 		list = append(list, fs)
 	}
@@ -195,7 +201,7 @@ func (s *Sampler) replaceTargets(choices []choice) (interrupt bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	old := s.byKey
-	s.fast, s.queue = nil, nil
+	s.fast, s.backlog = nil, nil
 	s.targets, s.byKey = make([]*target, 0, len(choices)), make(map[filesystemKey]*target, len(choices))
 	for _, c := range choices {
 		t := old[c.key]

@@ -11,20 +11,24 @@ const (
 	rateWindow = 3 * time.Second
 	// rateMinSpan keeps two samples taken close together from making a wild rate.
 	rateMinSpan = 400 * time.Millisecond
-	// The past is known to the second for fineMemory, and then to 1/coarseness of its age, back to longMemory.
+	// Series.floor has up to one sample a second for the last fineMemory. Older ones are thinned out until they are about
+	// 1/coarseness of their age apart, such as 2 min for those of half an hour ago. After longMemory they are dropped.
 	fineMemory, longMemory, coarseness = 3 * time.Minute, 6 * time.Hour, 16
 	// peakMemory is for how long a peak is remembered.
 	peakMemory = 10 * time.Minute
 )
 
-// Series is a stamped number over time. It gives the present Rate, the Growth that has not ended, and a Forecast.
-// Its zero value is ready, and a number that does not change costs it no memory.
+// Series follows one number over time, such as the bytes in use on a disk. It gives the present Rate, the Growth that
+// has not ended (growth.go), and a Forecast (forecast.go). Its zero value is ready, and a number that does not change
+// costs it no memory.
 type Series struct {
 	start time.Time
 	// recent has the samples of the last rateWindow.
 	recent []sample
-	// kept says how much of the number has stayed: from each of these samples on, it has never been lower.
-	kept []sample
+	// floor is the long-term history, without the rises that were taken back. Each sample says that the number has been
+	// at least this value ever since this time. So the values only rise.
+	floor []sample
+	// peak is the highest sample. Once it is older than peakMemory, the next sample replaces it.
 	peak sample
 }
 
@@ -45,13 +49,14 @@ func (s *Series) Observe(at time.Time, value int64) {
 		s.peak = next
 	}
 	s.observeRecent(next)
-	s.observeKept(next)
+	s.observeFloor(next)
 }
 
 func (s *Series) latest() sample { return s.recent[len(s.recent)-1] }
 
-// observeRecent keeps the two ends of a stretch in which the number stood still, and nothing in between.
+// observeRecent adds a sample to recent, and drops those that have left the window.
 func (s *Series) observeRecent(next sample) {
+	// Of a stretch in which the number stood still, only the two ends are needed.
 	if n := len(s.recent); n >= 2 && s.recent[n-1].value == next.value && s.recent[n-2].value == next.value {
 		s.recent = s.recent[:n-1]
 	}
@@ -60,43 +65,52 @@ func (s *Series) observeRecent(next sample) {
 	for len(s.recent) > 2 && s.recent[1].at <= windowStart {
 		s.recent = s.recent[1:]
 	}
+	// One sample from before the window remains. If the number stood still after it, it is moved up to the window's
+	// start. Otherwise an hour of rest would be averaged into the rate of a burst that has just begun.
 	if first := &s.recent[0]; len(s.recent) > 1 && first.value == s.recent[1].value {
 		first.at = max(first.at, windowStart)
 	}
 }
 
-func (s *Series) observeKept(next sample) {
+// observeFloor adds a sample to floor.
+func (s *Series) observeFloor(next sample) {
 	// A fall takes back the rises above it, and the new value dates from the first of them. After 10 at 0 s, 30 at 1 s and 50 at 2 s,
 	// a fall to 20 leaves 10 at 0 s and 20 at 1 s: the number has been at least 20 since then.
-	for len(s.kept) > 0 && s.kept[len(s.kept)-1].value >= next.value {
-		next.at, s.kept = s.kept[len(s.kept)-1].at, s.kept[:len(s.kept)-1]
+	for len(s.floor) > 0 && s.floor[len(s.floor)-1].value >= next.value {
+		next.at, s.floor = s.floor[len(s.floor)-1].at, s.floor[:len(s.floor)-1]
 	}
-	if n := len(s.kept); n > 1 && s.kept[n-1].at.Truncate(time.Second) == next.at.Truncate(time.Second) {
-		s.kept = s.kept[:n-1]
+	// Within one second the later sample replaces the earlier. The very first stays, since rises are measured from it.
+	if n := len(s.floor); n > 1 && s.floor[n-1].at.Truncate(time.Second) == next.at.Truncate(time.Second) {
+		s.floor = s.floor[:n-1]
 	}
-	if len(s.kept) == cap(s.kept) || len(s.kept) > 1 && s.latest().at-s.kept[1].at > longMemory {
+	isFull := len(s.floor) == cap(s.floor)
+	hasExpired := len(s.floor) > 1 && s.latest().at-s.floor[1].at > longMemory
+	if isFull || hasExpired {
 		s.thinOut()
 	}
-	s.kept = append(s.kept, next)
+	s.floor = append(s.floor, next)
 }
 
-// thinOut drops the old samples of kept that follow closely on another, and those that are too old.
+// thinOut drops the samples of floor that are too old, or closer together than their age calls for.
 func (s *Series) thinOut() {
-	now, all := s.latest().at, s.keptWithin(longMemory)
-	s.kept = s.kept[:0]
+	now, all := s.latest().at, s.floorWithin(longMemory)
+	s.floor = s.floor[:0]
 	for _, one := range all {
-		if n, age := len(s.kept), now-one.at; n < 2 || age <= fineMemory || one.at-s.kept[n-2].at > age/coarseness {
-			s.kept = append(s.kept, one)
+		n, age := len(s.floor), now-one.at
+		// The sample before this one is needless if its two neighbours are close enough to each other.
+		replacesPrevious := n >= 2 && age > fineMemory && one.at-s.floor[n-2].at <= age/coarseness
+		if replacesPrevious {
+			s.floor[n-1] = one
 		} else {
-			s.kept[n-1] = one
+			s.floor = append(s.floor, one)
 		}
 	}
 }
 
-// keptWithin returns what had been kept when a window began, and each rise since.
-func (s *Series) keptWithin(window time.Duration) []sample {
-	first, _ := slices.BinarySearchFunc(s.kept, s.latest().at-window, func(one sample, from time.Duration) int { return cmp.Compare(one.at, from) })
-	return s.kept[max(first-1, 0):]
+// floorWithin returns the samples of floor in a window that ends at the latest sample, with the last one before it.
+func (s *Series) floorWithin(window time.Duration) []sample {
+	first, _ := slices.BinarySearchFunc(s.floor, s.latest().at-window, func(one sample, from time.Duration) int { return cmp.Compare(one.at, from) })
+	return s.floor[max(first-1, 0):]
 }
 
 // Rate returns how fast the number has changed over the last few seconds, and whether the samples span enough time to tell.
@@ -117,5 +131,5 @@ func (s *Series) Rise(window time.Duration) int64 {
 	if len(s.recent) == 0 {
 		return 0
 	}
-	return s.latest().value - s.keptWithin(window)[0].value
+	return s.latest().value - s.floorWithin(window)[0].value
 }

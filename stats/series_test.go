@@ -85,13 +85,13 @@ func TestAnyBurstsAreForecastAndNoSawtooth(t *testing.T) {
 }
 
 func TestASeriesStaysSmall(t *testing.T) {
-	if s := follow(steady(1000), 100_000); cap(s.kept) > 1000 {
-		t.Errorf("a day's growth takes %d samples", cap(s.kept))
+	if s := follow(steady(1000), 100_000); cap(s.floor) > 1000 {
+		t.Errorf("a day's growth takes %d samples", cap(s.floor))
 	}
 	s := follow(steady(0), 1000)
 	s.Observe(time.Unix(1e9, 0), 1e9)
 	s.Observe(time.Time{}, 1e9)
-	if len(s.kept) != 1 || len(s.recent) != 2 || s.Rise(time.Hour) != 0 {
+	if len(s.floor) != 1 || len(s.recent) != 2 || s.Rise(time.Hour) != 0 {
 		t.Errorf("at rest it has %+v", s)
 	}
 }

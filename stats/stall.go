@@ -70,12 +70,17 @@ func (w *stallWatcher) check(mounts []Mount) {
 		disk := w.host.BlockDevice(w.reader, m)
 		stack := w.reader.Read(disk)
 		stacks[m.Device] = stack
+		// A stack is the disk and all the devices beneath it. The stuck ones have completed nothing since the last
+		// check, though they were stopped or had requests.
 		stuck := stack.Stuck(w.stacks[m.Device])
-		// A real disk's requests in flight are proof. A device that is stopped may be idle, and the kernel's count for a
-		// stacked one can be off, so for those some thread must also be waiting. Blocked threads alone prove nothing: a
-		// freeze or a cgroup's I/O limit blocks them on a healthy disk.
+		// Requests in flight on a real disk prove that I/O is waiting. A device that is stopped, such as a suspended LVM
+		// volume, may just be idle, and the kernel's count for a stacked device can be off. For those, some thread must
+		// also be waiting (blocked.go). Blocked threads alone prove nothing: a freeze or a cgroup's I/O limit blocks them
+		// on a healthy disk.
 		proven := slices.ContainsFunc(stuck, func(d block.Device) bool { return d.InFlight > 0 && !d.Stacked })
 		lacksProof := len(stuck) > 0 && !proven
+		// Searching /proc is costly, so it is done at most once in a check. A device that has only just stopped is not
+		// stuck yet, but the search is made for it, so that the next check has one to compare with.
 		if blocked == nil && (stack.Stopped() || lacksProof) {
 			blocked = findBlockedThreads(w.reader.Kernel)
 		}
@@ -83,7 +88,7 @@ func (w *stallWatcher) check(mounts []Mount) {
 		if len(stuck) == 0 {
 			continue
 		}
-		// I/O that was waiting at the last check still is, since none has completed.
+		// A stall that was found at the last check needs no new proof: nothing has completed, so its I/O still waits.
 		isStalled := proven || before != nil || blocked.stillWaitOn(w.blocked, m.Device, disk)
 		if !isStalled {
 			continue

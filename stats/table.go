@@ -63,9 +63,15 @@ func NewTable(mounts []Mount, at time.Time) *Table {
 	return t
 }
 
-// indexVisible fills in t.visible. It descends the mount tree as a path lookup would, leaving out what is mounted over.
+// indexVisible fills in t.visible. It descends the mount tree as a path lookup would. A mount can be hidden in two
+// ways:
+//
+//   - Another is mounted on the same point. That one is its child in the tree, so it comes later and takes the entry.
+//   - A sibling is mounted on a folder above it, as when /a is mounted after /a/b. It is then left out with all below
+//     it.
 func (t *Table) indexVisible(byID map[int]int) {
 	const outside = -1 // the parent of the topmost mounts, which the table does not list
+	// children maps the index of a mount to its children's indexes, by their mount points.
 	children := map[int]map[string]int{}
 	for i, m := range t.Mounts {
 		parent, known := byID[m.Parent]

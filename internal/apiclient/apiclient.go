@@ -141,6 +141,8 @@ type (
 	}
 )
 
+// objects returns the client of one resource, such as "pods". T and L are its object and list types. PT and PL are the
+// pointers to them, which the compiler infers. For a resource with no namespaces, call the result with "".
 func objects[T, L any, PT object[T], PL list[L]](group rest.Interface, resource string) Namespaced[PT, PL] {
 	return func(namespace string) Objects[PT, PL] {
 		return gentype.NewClientWithList(resource, group, Parameters, namespace, func() PT { return new(T) }, func() PL { return new(L) })

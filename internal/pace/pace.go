@@ -11,12 +11,17 @@ import (
 const (
 	// waitDiscount makes time spent waiting cost a tenth of CPU time.
 	waitDiscount = 10
-	// A disk is slow if each wait for it takes slowWait.
+	// A disk counts as slow if the average wait for it takes slowWait or more.
 	slowWait = 5 * time.Millisecond
 )
 
-// Cost runs work, and returns the CPU time that it used, or a discounted share of the time that it took if that is more. If it
-// waited for a slow disk it costs all that time, so that a share of a core is also the most that it takes of such a disk's time.
+// Cost runs work, and returns what it is to be charged. Work that waits for a disk uses little CPU but keeps the disk
+// busy, so waiting counts too:
+//
+//   - Normally the cost is the CPU time, or a tenth of the elapsed time if that is more. Work that took 50 ms with 2 ms
+//     of CPU costs 5 ms.
+//   - If the work read from a slow disk, the cost is all the elapsed time. A budget of a tenth of a core then also
+//     takes at most a tenth of that disk's time.
 func Cost(work func()) time.Duration {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -56,7 +61,9 @@ const credit = 5 * time.Second
 
 // Budget limits work to a fraction of one core.
 type Budget struct {
-	CPU       float64
+	CPU float64
+	// paidUntil is the time by which the work so far will have been paid for. At a CPU of 0.1, each 10 ms of work move
+	// it on by 100 ms. More work is allowed while it is no further ahead than credit.
 	paidUntil time.Time
 }
 

@@ -10,6 +10,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
+// This file puts the planner's decisions (package eviction) into words. A plan has a Pressure when a disk is past or
+// nearing a line, which is the least that must stay free on it. A Standing is one pod's place in the plan's ranking.
+
 // Summary puts a plan made at now into one line, with its numbers as they were then.
 func Summary(plan eviction.Plan, now time.Time) string {
 	if plan.Pressure == nil {
@@ -18,21 +21,21 @@ func Summary(plan eviction.Plan, now time.Time) string {
 	p := plan.Pressure
 	size := func(n int64) string { return Size(p.Disk.Resource, n) }
 	clauses := slices.DeleteFunc([]string{plan.Reason, Pressure(p, now)}, func(clause string) bool { return clause == "" })
-	const most = 3
+	const maxPodsNamed = 3
 	for i, s := range Chosen(plan) {
-		if i == most {
+		if i == maxPodsNamed {
 			clauses = append(clauses, "more pods would follow")
 			break
 		}
-		clauses = append(clauses, fmt.Sprintf("%s held %s and added %s/s%s", s.Name, size(s.Size), size(int64(s.Growth)), ifOld(s.Time, now)))
+		clauses = append(clauses, fmt.Sprintf("%s held %s and added %s/s%s", s.Name, size(s.Size), size(int64(s.Growth)), ageIfOld(s.Time, now)))
 	}
 	switch garbage := p.Disk.Garbage; {
 	case plan.Decision == eviction.Futile:
 		clauses = append(clauses, fmt.Sprintf("what no pod owns held %s and added %s/s", size(p.Unowned), size(int64(p.UnownedGrowth))))
 	case plan.Decision == eviction.Reclaim && garbage != nil:
-		clauses = append(clauses, fmt.Sprintf("they held %s%s", size(garbage.Size), ifOld(garbage.Time, now)))
+		clauses = append(clauses, fmt.Sprintf("they held %s%s", size(garbage.Size), ageIfOld(garbage.Time, now)))
 	case plan.Decision == eviction.LeaveToKubelet && garbage != nil:
-		clauses = append(clauses, fmt.Sprintf("the kubelet could free %s%s", size(garbage.Size), ifOld(garbage.Time, now)))
+		clauses = append(clauses, fmt.Sprintf("the kubelet could free %s%s", size(garbage.Size), ageIfOld(garbage.Time, now)))
 	}
 	return text.Line(strings.Join(clauses, "; "))
 }
@@ -46,7 +49,8 @@ func Sentence(p *eviction.Pressure, pod eviction.Standing) string {
 	return fmt.Sprintf("The node was running out of %s, and it held %s and added %s/s.", p.Disk.Resource, size(pod.Size), size(int64(pod.Growth)))
 }
 
-// Pressure describes a disk under pressure.
+// Pressure describes a disk under pressure, as in "/ was past nodefs.available<1.0Gi with 900Mi free, falling by
+// 20Mi/s". The trend is that of what is free, so it falls when the disk's usage grows.
 func Pressure(p *eviction.Pressure, now time.Time) string {
 	size := func(n int64) string { return Size(p.Disk.Resource, n) }
 	line := string(p.Line.Signal) + "<" + size(p.Line.Level)
@@ -65,11 +69,11 @@ func Pressure(p *eviction.Pressure, now time.Time) string {
 		trend, growth = "rising", -growth
 	}
 	return fmt.Sprintf("%s was %s %s with %s free, %s by %s/s%s", text.Clean(p.Disk.Mountpoint),
-		where, line, size(p.Disk.Free), trend, size(growth), ifOld(p.Disk.Time, now))
+		where, line, size(p.Disk.Free), trend, size(growth), ageIfOld(p.Disk.Time, now))
 }
 
-// ifOld gives the age of a sample that was not of the last two seconds.
-func ifOld(sampled, now time.Time) string {
+// ageIfOld returns a note such as " (as of 12s before)" for a sample that is more than two seconds old, and else "".
+func ageIfOld(sampled, now time.Time) string {
 	if age := now.Sub(sampled); age > 2*time.Second {
 		return " (as of " + text.Duration(age) + " before)"
 	}

@@ -44,6 +44,9 @@ type Walker struct {
 	stack []level
 }
 
+// level is one folder on the way from the root to the present one. A tree can be deeper than a process has descriptors,
+// so only the root and the deepest keptOpen levels stay open. A level that was closed is opened again when the walk
+// comes back up to it, and its listing goes on from listedUpTo.
 type level struct {
 	dir        dirfd.Dir // -1 while closed
 	name       string
@@ -102,6 +105,7 @@ func (w *Walker) Step(buffer []byte) error {
 	return nil
 }
 
+// enter goes down into a subfolder, and closes the level that is then too far up to stay open.
 func (w *Walker) enter(parent dirfd.Dir, name string) error {
 	if len(w.stack) == maxDepth {
 		w.TooDeep = true
@@ -123,6 +127,8 @@ func (w *Walker) enter(parent dirfd.Dir, name string) error {
 	return nil
 }
 
+// leave goes up from a folder that is done. If its parent was closed, it is opened again through "..". That leads
+// somewhere else if the folder has been moved meanwhile, which reopen notices.
 func (w *Walker) leave() error {
 	last := len(w.stack) - 1
 	child := w.stack[last]

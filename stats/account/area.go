@@ -8,6 +8,13 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/pace"
 )
 
+// The account is a tree of folders, and the Plan's marks cut that tree into areas, such as one for each emptyDir. An
+// area has one size, one timestamp and its own queue of work. This file keeps each folder in the right area as the plan
+// changes and folders move, and keeps the areas' sizes in step.
+//
+// Changes reach an area as notes on its folders (changes.go). A job works off one folder's notes (job.go), and a survey
+// reads all of an area's folders anew (survey.go).
+
 // maxSplit bounds the subfolders of one folder that become areas because it is marked Split. Further ones count with it.
 const maxSplit = 8192
 
@@ -16,7 +23,8 @@ type area struct {
 	root *folder
 	path string
 	// position is its index in account.areas, once those are sorted.
-	position            int
+	position int
+	// isRead and hasPriority come from the plan: see Mark. Inside an area that is read, every area is.
 	isRead, hasPriority bool
 
 	// size is as du would give it. It can be halfway through a change, so it is published only between rounds.
@@ -24,8 +32,9 @@ type area struct {
 	// growth is what each writer has added, and fastestFolder the folder in which most was added.
 	growth        map[writer]amount
 	fastestFolder *folder
-	reserve       reserve
-	// These count what limits bounds. limited says which of the limits the area has reached.
+	// reserve is what XFS sets aside for the area's unwritten data (reserve.go).
+	reserve reserve
+	// These count what the area holds in memory, for the bounds in limits.go. limited says which bound it has reached.
 	folders, sharedNames, indexedFiles int
 	limited                            string
 
@@ -34,11 +43,13 @@ type area struct {
 	round, waiting []*folder
 	// waitingSince is the time up to which the waiting folders are known not to have changed.
 	waitingSince time.Time
+	// roundStarted and roundCost are the start of the present round and its CPU time so far. budget limits all rounds.
 	roundStarted time.Time
 	roundCost    time.Duration
 	budget       pace.Budget
-	// awaitsPublishing is true from the end of a long round to that of the pass. If the next round began meanwhile, an area that
-	// never rests would never be whole when a snapshot is made.
+	// awaitsPublishing holds the next round back until this pass has published the area. A size is published only
+	// between rounds, so without it an area that always has changes waiting would never be. It is set after a long
+	// round.
 	awaitsPublishing bool
 
 	// survey is nil unless one is under way. lastSurvey is the last whole one that has ended.
@@ -46,17 +57,21 @@ type area struct {
 	lastSurvey surveyResult
 	// refreshAskedAt is zero unless somebody waits for a survey that starts after it.
 	refreshAskedAt time.Time
-	grewAt         time.Time
-	// err is why a folder could not be read. It stays until a survey has read them all, and failedAt is the last that could not.
+	// grewAt is when the area was last seen to grow. A growing area is surveyed more often.
+	grewAt time.Time
+	// err is why a folder could not be read. It stays until a survey has read them all. failedAt is the end of the last
+	// survey that failed.
 	err      error
 	failedAt time.Time
-	// toRetry takes the place of surveys in an area that is not read. It has the folders that have failed, the first at failedAt.
+	// toRetry has the folders that could not be read, in an area that is not isRead. Such an area has no surveys to try
+	// them again, so retryFailedFolders does. failedAt is then when the first of them failed.
 	toRetry map[*folder]struct{}
 
+	// evidence decides the timestamp (check.go).
 	evidence
-	// shown is what was last published. isShownStale is true if the area has changed since then.
-	shown        shown
-	isShownStale bool
+	// published is what was last published. needsRepublishing is true if the area has changed since then.
+	published         publishedArea
+	needsRepublishing bool
 }
 
 func (area *area) isMeasured() bool { return !area.lastSurvey.started.IsZero() }
@@ -68,15 +83,18 @@ func (a *account) place(f *folder, moved bool) {
 	if to := a.updateOwnArea(f, moved); to != f.area {
 		a.moveToArea(f, to)
 	}
-	wasListedOtherwise := f.marks.mark().EveryFile != marksBefore.mark().EveryFile && !f.listedAt.IsZero()
+	// A folder whose new mark asks for more or less detail has to be listed again: for its small files one by one, or
+	// for subfolders that were folded into its sum (fold.go).
+	everyFileChanged := f.marks.mark().EveryFile != marksBefore.mark().EveryFile && !f.listedAt.IsZero()
 	mustUnfold := f.marks.splits() && f.folded
-	if wasListedOtherwise || mustUnfold {
+	if everyFileChanged || mustUnfold {
 		a.noteAll(f)
 	}
 	if f.marks.splits() != marksBefore.splits() && f.area != nil {
-		f.area.isShownStale = true
+		f.area.needsRepublishing = true
 	}
-	if moved || f.area != areaBefore || f.marks != nil || marksBefore != nil {
+	mayAffectChildren := moved || f.area != areaBefore || f.marks != nil || marksBefore != nil
+	if mayAffectChildren {
 		for _, child := range f.children {
 			a.place(child, moved)
 		}
@@ -134,11 +152,13 @@ func (a *account) updateOwnArea(f *folder, moved bool) *area {
 		f.ownArea.position, a.areas = len(a.areas), append(a.areas, f.ownArea)
 	}
 	if !wasActive || moved {
-		f.ownArea.path, f.ownArea.isShownStale, a.areasMoved = f.path(), true, true
+		f.ownArea.path, f.ownArea.needsRepublishing, a.areasMoved = f.path(), true, true
 	}
 	return f.ownArea
 }
 
+// startsArea reports whether an area is to begin at a folder: because it is marked, because its parent is marked Split,
+// or because its name contains the plan's NamePart.
 func (a *account) startsArea(f *folder) bool {
 	switch {
 	case f.marks != nil && f.marks.isMarked:
@@ -146,7 +166,8 @@ func (a *account) startsArea(f *folder) bool {
 	case f.parent.marks.splits():
 		return f.ownArea != nil || len(f.parent.children) <= maxSplit
 	}
-	// What is in an area with Priority is its owner's, whatever it is called.
+	// Names make no areas inside one with Priority. Otherwise a pod could take a folder out of its own usage by what it
+	// calls it. The bound on the areas leaves room for a full Split folder and as many again.
 	part := a.planInUse.NamePart
 	return part != "" && !f.parent.area.hasPriority && strings.Contains(f.name, part) && len(a.areas) < 2*maxSplit
 }
@@ -156,8 +177,8 @@ func (a *account) removeArea(gone *area) {
 	last := len(a.areas) - 1
 	a.areas[gone.position], a.areas[last].position = a.areas[last], gone.position
 	a.areas, a.areasMoved = slices.Delete(a.areas, last, last+1), true
-	// XFS still holds the reserve if the files have only moved, and where to is not known. So it goes to the first area,
-	// which is normally the top of a mount: the one that has whatever is in no other.
+	// If the area's files have only moved, XFS still holds its reserve for them, but their new area is not known. So
+	// the reserve goes to the first area, which is normally the top of a mount.
 	if len(a.areas) > 0 {
 		a.areas[0].reserve.takeOver(&gone.reserve)
 	}
@@ -185,22 +206,25 @@ func (a *account) moveToArea(f *folder, to *area) {
 		return
 	}
 	to.folders, to.indexedFiles = to.folders+1, to.indexedFiles+len(f.index)
-	// A renamed folder brings its own area along. That still has its doubts, and its own survey will settle them.
+	// When an area's top folder is renamed, it leaves the area and comes back to it. The area still knows that its size
+	// may be wrong, and its own survey will settle that.
 	isBackInOwnArea := to == f.ownArea
-	// A first survey learns of a folder from its parent's listing. If the parent has come already listed, there will be none.
+	// A first survey learns of a folder when it lists the parent. If the parent has moved in already listed, that will
+	// not happen.
 	wouldBeMissed := to.survey != nil && f.parent != nil && !f.parent.isBeingListed()
 	switch {
 	case f.listedAt.IsZero() && (to.isMeasured() || wouldBeMissed):
 		a.queueFirstListing(f)
 	case f.mayBeWrong && to.isMeasured() && !isBackInOwnArea:
-		// Its new area must not vouch for what its old one could not.
+		// Its old area may have missed a change in it. It is listed again, or the new area would show a wrong size as fresh.
 		a.noteAll(f)
 	}
 	f.mayBeWrong = false
 	if !f.isIdle() {
 		a.addToRound(f)
 	}
-	// The round only finishes the job. The notes that have come since it began were queued in the old area.
+	// The round above only finishes the job that is under way. Notes that have come since that began need the next
+	// round.
 	if f.job != nil && f.changes != nil {
 		a.addToWaiting(f)
 	}
@@ -214,7 +238,8 @@ func (a *account) book(f *folder, sign int64) {
 		return
 	}
 	size := f.size().times(sign)
-	area.size, a.total, area.isShownStale = area.size.plus(size), a.total.plus(size), true
+	area.size, a.total, area.needsRepublishing = area.size.plus(size), a.total.plus(size), true
+	// Growth by writer is kept to find out who fills the rest of the disk. An area with Priority has a known owner.
 	if area.hasPriority {
 		return
 	}

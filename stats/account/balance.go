@@ -2,7 +2,8 @@ package account
 
 import "time"
 
-// This file follows the remainder, which is the evidence for timestamps. check.go applies it to each area.
+// This file follows the remainder, which shows whether the account has missed a change. check.go uses it to advance the
+// timestamp of each area, which is a subtree with one size. A survey is a reading of all of an area's folders.
 //
 // The remainder is what statfs shows in use, less all that the account has counted. It is not zero, because of the filesystem's
 // own blocks and of what is not read. But every change that is counted moves both sides alike, so the remainder moves only when
@@ -29,7 +30,8 @@ const (
 	trustAfter = 2 * time.Second
 )
 
-// level is where the remainder stands. statfs is read before and after a pass, and what the pass saw lies between the two.
+// level is where the remainder stands, as a range of bytes. statfs is read before and after a pass, and the pass counts
+// the files at some moment in between. If 2 MiB are written meanwhile, the level is a range 2 MiB wide.
 type level struct {
 	low, high int64
 	// inodes is the same remainder in inodes. It stops no timestamp, since no file is made without an event. It is only reported.
@@ -40,7 +42,8 @@ func (l level) highest() amount { return amount{l.high, l.inodes} }
 
 func (l level) plus(bytes int64) level { return level{l.low + bytes, l.high + bytes, l.inodes} }
 
-// beyond returns by how many bytes l is surely above other, or below it if negative.
+// beyond returns the gap between two ranges: positive if l is above other, negative if below, and zero if they overlap.
+// 46..48 is 5 beyond 40..41.
 func (l level) beyond(other level) int64 {
 	return max(l.low-other.high, 0) + min(l.high-other.low, 0)
 }
@@ -56,8 +59,8 @@ func (l level) narrowedBy(other level) level {
 	return level{max(l.low, other.low), min(l.high, other.high), l.inodes}
 }
 
-// stay is a level at which the remainder has stood since some time.
-type stay struct {
+// plateau is a level at which the remainder has stood since some time.
+type plateau struct {
 	level
 	since time.Time
 }
@@ -69,10 +72,10 @@ type balance struct {
 	usedAt           time.Time
 	latest, previous level
 	// present is where the remainder stands, apart from moments. leftAt is when it moved away, or zero while it is there.
-	present stay
+	present plateau
 	leftAt  time.Time
 	// trusted is the last level at which every area with Priority was found to be right.
-	trusted stay
+	trusted plateau
 	// isLagging is true while some area has changes that are not counted yet.
 	isLagging bool
 }
@@ -81,7 +84,7 @@ type balance struct {
 func (b *balance) update(now time.Time, seen level, oldestCheck time.Time) {
 	if b.present.since.IsZero() {
 		// The areas are first read from now on, so none can be wrong yet.
-		b.trusted, b.present, b.latest = stay{seen, now}, stay{seen, now}, seen
+		b.trusted, b.present, b.latest = plateau{seen, now}, plateau{seen, now}, seen
 	}
 	b.previous, b.latest = b.latest, seen
 	// One pass alone may have caught a write halfway. So the levels are narrowed only to what two passes in a row allow, and only
@@ -107,13 +110,13 @@ func (b *balance) update(now time.Time, seen level, oldestCheck time.Time) {
 		b.leftAt = now
 	case now.Sub(b.leftAt) >= settleTime:
 		// It has stayed away, so this is the new present level.
-		b.present, b.leftAt = stay{seen, now}, time.Time{}
+		b.present, b.leftAt = plateau{seen, now}, time.Time{}
 	}
 }
 
 // vouchesFor reports whether an area that was found to be right at checkedAt still is, to within a tolerance.
 func (b *balance) vouchesFor(checkedAt time.Time, tolerance int64) bool {
-	for _, s := range [...]stay{b.trusted, b.present} {
+	for _, s := range [...]plateau{b.trusted, b.present} {
 		if !checkedAt.Before(s.since) && b.latest.isNear(s.level, tolerance) {
 			return true
 		}
@@ -121,8 +124,8 @@ func (b *balance) vouchesFor(checkedAt time.Time, tolerance int64) bool {
 	return false
 }
 
-// moved returns how far a level is from the nearer of the two that the remainder is known to stand at.
-func (b *balance) moved(seen level) int64 {
+// offset returns how far a level is from the nearer of the two that the remainder is known to stand at.
+func (b *balance) offset(seen level) int64 {
 	if fromTrusted := seen.beyond(b.trusted.level); abs(fromTrusted) < abs(seen.beyond(b.present.level)) {
 		return fromTrusted
 	}

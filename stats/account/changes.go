@@ -9,8 +9,13 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/linux/dirfd"
 )
 
-// This file turns the news that something has changed into notes on folders. A note only says where to look, so notes may
-// come late, twice or out of order.
+// This file turns the news that something has changed, from fanotify or from polling open files, into notes on folders.
+// A note says to look at one name again, or to list the whole folder. It carries no size, so notes may come late, twice
+// or out of order.
+//
+// A folder with notes is queued in its area, the subtree whose size it counts in. An area works through its queue in
+// rounds (work.go), with one job for each folder (job.go), and its size is published only between rounds. Most notes
+// wait for the next round. A folder joins the present round if the size would be wrong without it.
 
 // change is what is known of why a name is to be looked at.
 type change struct {
@@ -24,8 +29,9 @@ type change struct {
 	fromEvent bool
 }
 
-// then returns the sum of a change and a later one of the same name.
-func (c change) then(next change) change {
+// followedBy merges a change with a later one of the same name. The later one wins, except where it knows less: a poll
+// says nothing of whether the file was closed, and the writer may be unknown.
+func (c change) followedBy(next change) change {
 	if next.by == (writer{}) {
 		next.by = c.by
 	}
@@ -45,9 +51,9 @@ type changes struct {
 	by writer
 }
 
-// add notes one name. Past room names, the whole folder is to be listed instead.
+// add notes one name. If the folder has notes on room names already, the whole folder is to be listed instead.
 func (c *changes) add(name string, one change, room int) {
-	c.by = both(c.by, one.by)
+	c.by = jointWriter(c.by, one.by)
 	before, known := c.names[name]
 	if !known && len(c.names) >= room {
 		c.all = true
@@ -56,7 +62,7 @@ func (c *changes) add(name string, one change, room int) {
 	if c.names == nil {
 		c.names = map[string]change{}
 	}
-	c.names[name] = before.then(one)
+	c.names[name] = before.followedBy(one)
 }
 
 // changesOf returns a folder's notes, and sees to it that a job will come to them.
@@ -92,8 +98,9 @@ func (a *account) noteName(f *folder, name string, c change) {
 // notePath notes a change of the file at a path.
 func (a *account) notePath(p string, c change) {
 	dir := path.Dir(p)
-	// An area that is polled is soon read again anyway, and the sooner for growing.
-	if near, _ := a.nearest(dir); near != nil && near.area.hasPriority && a.isPolled(near.area) {
+	// An area with Priority that gets no events is surveyed again and again, so it needs no note. Marking it as growing
+	// brings its next survey forward.
+	if near, _ := a.nearest(dir); near != nil && near.area.hasPriority && a.getsNoEvents(near.area) {
 		near.area.grewAt = a.now
 	} else if f, _ := a.reach(dir); f != nil {
 		a.noteName(f, path.Base(p), c)
@@ -112,7 +119,7 @@ func (a *account) noteEvents() {
 	}
 	for handle, heard := range inbox.folders {
 		if f := a.byHandle[handle]; f != nil {
-			a.noteHeard(f, heard)
+			a.noteFolderEvents(f, heard)
 		} else {
 			// These become notes during work, once claimEvents or placeEvents has found their folder.
 			a.unplaced.add(handle, heard, a.notedUntil)
@@ -122,16 +129,17 @@ func (a *account) noteEvents() {
 	a.noteMuted()
 }
 
-func (a *account) noteHeard(f *folder, heard *heardOf) {
+func (a *account) noteFolderEvents(f *folder, heard *folderEvents) {
 	notes := a.changesOf(f)
-	notes.all, notes.by = notes.all || heard.all, both(notes.by, heard.by)
+	notes.all, notes.by = notes.all || heard.all, jointWriter(notes.by, heard.by)
 	for name, c := range heard.names {
 		a.noteName(f, name, c)
 	}
 	a.muteIfChurning(f, heard.events)
 }
 
-// noteFailure is for an error in finding out where a change was, such as a lack of descriptors. That is as bad as a lost event.
+// noteFailure takes an error from looking for the folder of a change. If the folder is gone or out of reach, nothing is
+// lost. Any other error, such as a lack of descriptors, leaves the change uncounted, and so counts as a lost event.
 func (a *account) noteFailure(err error) {
 	if err != nil && !dirfd.Absent(err) && !errors.Is(err, errOutOfSight) && !errors.Is(err, unix.EACCES) {
 		a.events.lostAt = a.now
@@ -157,16 +165,21 @@ func (a *account) listInThisRound(f *folder) {
 
 // queueFirstListing sees to it that a folder which has never been listed will be.
 func (a *account) queueFirstListing(f *folder) {
-	switch area := f.area; {
-	case area == nil || f.job != nil:
-	case !f.undiscovered || area.isMeasured():
-		// Until it is listed, the area lacks bytes that statfs has.
-		if f.changes == nil {
-			f.changes = &changes{}
-		}
-		a.addToRound(f)
-	// The folder is old, and its area's first survey is to read it. A survey that has not begun yet will collect it by itself.
-	case area.survey != nil:
-		area.survey.folders = append(area.survey.folders, f)
+	area := f.area
+	if area == nil || f.job != nil {
+		return
 	}
+	// A folder that is older than the account is left to its area's first survey, unless that is over.
+	if f.undiscovered && !area.isMeasured() {
+		// A survey that has not begun yet will collect the folder by itself.
+		if area.survey != nil {
+			area.survey.folders = append(area.survey.folders, f)
+		}
+		return
+	}
+	// The area's size lacks this folder until it is listed, so it joins the present round.
+	if f.changes == nil {
+		f.changes = &changes{}
+	}
+	a.addToRound(f)
 }

@@ -9,12 +9,15 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/pace"
 )
 
-// On XFS and btrfs, files can have extents in common: after "cp", and when an overlay copies a file up from an image. Each
-// such file has its full size, as du shows it. This file works out how much the disk has only once.
+// On XFS and btrfs, files can have extents (runs of blocks) in common: after "cp", and when an overlay copies a file up
+// from an image. Each such clone counts in full in its area, the subtree that it is in, as du would show it. So the
+// areas add up to more than the disk has in use. This file works out by how much, and between which areas. shared.go
+// keeps the records of the files.
 
 // maxExtents bounds the shared extents that are remembered. Further ones count twice.
 const maxExtents = 200_000
 
+// clones has the files with shared extents, and how many such extents they have in all.
 type clones struct {
 	files   map[*sharedFile]struct{}
 	extents int
@@ -25,10 +28,12 @@ type clones struct {
 	// outdated is true if the files have changed since then. They are not summed up again before nextSum.
 	outdated bool
 	nextSum  time.Time
-	// discovering is true if some of that change was only the first reading of the disk.
+	// discovering is true if the first reading of the disk has found old clones since then. It has added their full
+	// sizes to account.discovered, so the next sum must take the doubled bytes off that too.
 	discovering bool
 }
 
+// setExtents replaces a file's shared extents, with as many as maxExtents leaves room for.
 func (a *account) setExtents(s *sharedFile, extents []dirfd.Extent) {
 	c := &a.clones
 	extents = extents[:min(len(extents), maxExtents-c.extents+len(s.extents))]
@@ -43,10 +48,12 @@ func (a *account) setExtents(s *sharedFile, extents []dirfd.Extent) {
 	}
 }
 
-// sumClones brings the overlaps up to date, as often as their number allows.
+// sumClones brings the overlaps up to date. That sorts all extents, so it is held to a share of the CPU, unless areas
+// have come or gone.
 func (a *account) sumClones() {
 	c := &a.clones
-	if !c.outdated || a.now.Before(c.nextSum) && !a.areasMoved {
+	isTooSoon := a.now.Before(c.nextSum) && !a.areasMoved
+	if !c.outdated || isTooSoon {
 		return
 	}
 	before := c.doubledBytes
@@ -64,10 +71,13 @@ type edge struct {
 	begins bool
 }
 
-// sum goes along the disk from edge to edge. Between two edges, the same files have all the blocks.
+// sum goes along the disk from edge to edge. Between two edges, the same files have all the blocks. If a file in area A
+// has the bytes 0 to 100 and one in B has 60 to 100, the edges are at 0, 60 and 100, and the last 40 bytes are an
+// overlap of A and B.
 //
-// If only one file has them, the original may have been listed before it was cloned, and be in its folder's sum. With fanotify
-// that folder is not listed again, so the one file still counts as a second copy. mayMissOriginals is true then.
+// A shared extent may have only one known file. The original was then listed before it was cloned, and counts as a
+// plain file. With fanotify its folder is not listed again, since cloning changes nothing there. mayMissOriginals is
+// true in that case, and the one file counts as a second copy.
 func (c *clones) sum(mayMissOriginals bool) {
 	edges := make([]edge, 0, 2*c.extents)
 	for file := range c.files {

@@ -8,12 +8,20 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/linux/dirfd"
 )
 
+// A disk has too many files to remember each, so a folder counts a file in one of three ways (files.go chooses):
+//
+//   - Most are only added to the folder's sum.
+//   - A large file is named: it is remembered by its name, with its own size, growth and writer.
+//   - A file with hard links or cloned blocks is shared: it has one record for the whole disk, and the folder keeps its
+//     ID (shared.go).
+
 // contents is what a folder holds, apart from the subfolders that are known one by one.
 type contents struct {
 	// sum is the folder itself and all its files that are neither named nor shared. newInSum is how much of that was born
 	// after the account began.
 	sum, newInSum amount
-	// summedIDs spans the IDs of those files. It tells which folders may have another name of a file (see shared.go).
+	// summedIDs spans the IDs of the files that are not shared. When a file gets a second name, this tells which
+	// folders may have counted its first (links.go).
 	summedIDs idRange
 	// writer is who has written the small files.
 	writer writer
@@ -55,8 +63,8 @@ type writer = unique.Handle[string]
 // nobodyInParticular is the writer of files that several owners have had a hand in. Options.Owner says the same of the host.
 var nobodyInParticular = unique.Make("")
 
-// both returns the writer of what two writers have written together.
-func both(one, other writer) writer {
+// jointWriter returns the writer of what two writers have written together.
+func jointWriter(one, other writer) writer {
 	var unknown writer
 	switch {
 	case one == unknown:
@@ -70,9 +78,10 @@ func both(one, other writer) writer {
 // idRange is the IDs from first up to, but not including, end. Its zero value is empty.
 type idRange struct{ first, end fileID }
 
+// with returns the least range that covers both.
 func (r idRange) with(other idRange) idRange {
 	if r.end == 0 || other.end == 0 {
-		return idRange{r.first + other.first, r.end + other.end}
+		return idRange{r.first + other.first, r.end + other.end} // One is all zeros, so this is the other.
 	}
 	return idRange{min(r.first, other.first), max(r.end, other.end)}
 }
@@ -158,7 +167,8 @@ func (f namedFile) growth() (grown amount) {
 	return grown
 }
 
-// release lets go of what a folder's contents, which count in no sum any more, hold elsewhere in the account.
+// release gives up the names of shared files in c, and the index if c is the folder's own contents and not a job's. The
+// caller has already taken c out of its area's size.
 func (a *account) release(f *folder, c *contents) {
 	for _, id := range c.sharedIDs {
 		a.dropName(id, f.area)

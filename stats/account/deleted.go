@@ -8,6 +8,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats/account/internal/openfiles"
 )
 
+// A file that is deleted while a process has it open still takes space, but is in no folder. This file lists such
+// files, from the descriptors that package openfiles finds in /proc.
+
 // DeletedOn lists the files of a filesystem that are deleted and still open: from its account, if it has one.
 func (s *Accounts) DeletedOn(device stats.Device) ([]DeletedFile, error) {
 	for _, snapshot := range s.Snapshots() {
@@ -43,17 +46,20 @@ func deletedIn(open *openfiles.Set) (deleted []DeletedFile) {
 			files = append(files, f)
 		}
 	}
-	slices.SortStableFunc(files, func(x, y *openfiles.File) int { return claimOn(y) - claimOn(x) })
+	slices.SortStableFunc(files, func(x, y *openfiles.File) int { return holderRank(y) - holderRank(x) })
 	positions := make(map[identity]int, len(files))
 	for _, f := range files {
 		id := identity{f.Stat.Inode, f.Stat.Born}
 		if i, isListed := positions[id]; !isListed {
 			positions[id] = len(deleted)
-			deleted = append(deleted, DeletedFile{amount{f.Stat.Bytes(), 1}.at(f.Time), f.Path, []int{f.PID()}, f.Owner, f.Program})
+			deleted = append(deleted, DeletedFile{
+				Usage: amount{f.Stat.Bytes(), 1}.at(f.Time), Path: f.Path, PIDs: []int{f.PID()}, Owner: f.Owner, Program: f.Program,
+			})
 		} else if !slices.Contains(deleted[i].PIDs, f.PID()) {
 			deleted[i].PIDs = append(deleted[i].PIDs, f.PID())
 		}
 	}
+	// An owner with too many open files to follow gets one entry for the sum of the rest.
 	for owner, excess := range open.OverLimit {
 		if excess.Inodes > 0 {
 			deleted = append(deleted, DeletedFile{Usage: amount{excess.Blocks * dirfd.BlockSize, excess.Inodes}.at(excess.Time), Owner: owner})
@@ -62,8 +68,9 @@ func deletedIn(open *openfiles.Set) (deleted []DeletedFile) {
 	return deleted
 }
 
-// claimOn ranks the holders of one deleted file. It counts for a writer before a reader, and then for an owner before the host.
-func claimOn(f *openfiles.File) (rank int) {
+// holderRank decides whom a deleted file counts for when several processes have it open: the one with the highest rank.
+// A writer ranks above a reader. Between equals, a process with an owner, such as a pod, ranks above one of the host.
+func holderRank(f *openfiles.File) (rank int) {
 	if f.Writing {
 		rank += 2
 	}

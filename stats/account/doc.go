@@ -4,15 +4,15 @@
 // # What is kept
 //
 // The account is a tree of folders (folder.go). Each has the sum of its own files (contents.go). Files are remembered one by
-// one only if they are large, share their blocks (shared.go, clones.go), or lie in a folder that is changing. A small subtree
-// that is at rest is folded into one sum (fold.go).
+// one only if they are large, share their blocks (shared.go, links.go, clones.go), or lie in a folder that is changing.
+// A small subtree that is at rest is folded into one sum (fold.go).
 //
 // The plan's marks cut that tree into areas (area.go). An area is the unit of everything else: it has one size, one timestamp,
 // its own queue of work and its own share of the CPU. So a large or busy area delays only itself.
 //
 // # One write, from the kernel to a snapshot
 //
-// One goroutine works on each disk, in passes (pass.go). A pass does this:
+// One goroutine works on each disk, in passes (disk.go, pass.go). A pass does this:
 //
 //  1. It learns where something has changed. fanotify names the files that were created, closed, moved or deleted (listener.go).
 //     A write to a file that stays open brings no event, so such files are polled (writers.go). Both leave a note on the file's
@@ -23,11 +23,11 @@
 //     remainder, and timestamps advance only while that stands still.
 //  4. It publishes a Snapshot (publish.go).
 //
-// If the numbers do not add up, something has changed unseen. The pass then looks for more open files. If that finds nothing, the
-// areas are read again from end to end, which is called a survey (survey.go). A survey is also how an area is first measured,
-// and how it is measured again and again where fanotify cannot be used. So there are two ways to read folders: a listing is of one
-// folder, and a survey of a whole area. An audit is a slow survey that nothing has called for, and to walk an area is to survey it
-// again and again.
+// If the numbers do not add up, something has changed unseen. The pass then looks for more open files (looks.go). If
+// that finds nothing, the areas are read again from end to end, which is called a survey (survey.go, schedule.go). A
+// survey is also how an area is first measured, and how it is measured again and again where fanotify cannot be used.
+// So there are two ways to read folders: a listing is of one folder, and a survey of a whole area. An audit is a slow
+// survey that nothing has called for, and to walk an area is to survey it again and again.
 //
 // "One write, from the kernel to /metrics" in agent/doc.go follows a write through these steps and on to the report, with
 // the file and the function of each.

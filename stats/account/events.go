@@ -8,6 +8,10 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats/account/internal/notify"
 )
 
+// This file starts fanotify on a disk, and tries again if that fails. listener.go reads the events. Without them, the
+// size of an area (a subtree that is measured as one) can only be found by surveys, which read all its folders again
+// and again.
+
 // retryAfter is the pause before something that has failed for a passing reason, such as a lack of descriptors, is tried again.
 const retryAfter = 2 * time.Second
 
@@ -25,7 +29,8 @@ type events struct {
 	overlays overlayEvents
 }
 
-func isForGood(err error) bool {
+// isPermanent reports whether an error of fanotify would come again at any later try.
+func isPermanent(err error) bool {
 	_, unsupported := errors.AsType[notify.UnsupportedError](err)
 	return unsupported
 }
@@ -35,7 +40,7 @@ func (a *account) startListening() {
 	if e.listener, e.err = a.openListener(); e.err == nil {
 		// With events, timestamps wait for the scans of /proc, so urgentScanGap gives those scans more of the CPU.
 		a.writers.hasEvents = true
-	} else if !isForGood(e.err) {
+	} else if !isPermanent(e.err) {
 		e.retryAt = time.Now().Add(retryAfter)
 	}
 }
@@ -55,10 +60,11 @@ func (a *account) openListener() (l *listener, err error) {
 	return l, err
 }
 
-// canListenNow tries fanotify again if that is due.
+// canListenNow tries fanotify again if that is due, and reports whether it works. The listener is closed at once: the
+// known folders lack the handles by which events name them, so the caller starts a new account.
 func (a *account) canListenNow() bool {
 	e := &a.events
-	if e.listener != nil || isForGood(e.err) || time.Now().Before(e.retryAt) {
+	if e.listener != nil || isPermanent(e.err) || time.Now().Before(e.retryAt) {
 		return false
 	}
 	l, err := a.openListener()
@@ -67,11 +73,14 @@ func (a *account) canListenNow() bool {
 	return err == nil
 }
 
-// isPolled reports whether an area gets no events, so that only surveys can tell its size.
-func (a *account) isPolled(area *area) bool {
-	return a.events.listener == nil || len(a.events.overlays.unheard) > 0 && a.events.overlays.unheard[area.path] != nil
+// getsNoEvents reports whether only surveys can tell an area's size: the disk has no fanotify, or the area is the upper
+// layer of an overlay that cannot be watched (overlays.go).
+func (a *account) getsNoEvents(area *area) bool {
+	return a.events.listener == nil || len(a.events.overlays.unwatched) > 0 && a.events.overlays.unwatched[area.path] != nil
 }
 
+// hasLostEvents reports whether events were lost that no survey of the area has made up for yet. A lost event could
+// have been for any area of the disk.
 func (a *account) hasLostEvents(area *area) bool {
-	return area.isMeasured() && area.heardUntil.Before(a.events.lostAt) && !a.isPolled(area)
+	return area.isMeasured() && area.noEventLostUntil.Before(a.events.lostAt) && !a.getsNoEvents(area)
 }

@@ -5,16 +5,27 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/walk"
 )
 
-// This file decides how one file is counted: in its folder's sum, by its name, or as a shared file.
+// This file decides how one file is counted, when a job (job.go) has read its size:
+//
+//   - A file with hard links or cloned blocks is shared, and has one record for the whole disk (shared.go).
+//   - A large file is named: its folder remembers it by name, to tell how it grows and who writes it.
+//   - Any other is only added to its folder's sum. While the folder is changing, the file is also in the folder's
+//     index, so that its old size can be taken out of the sum again (contents.go).
+//
+// It also decides whether to watch the file, which means to poll its size because it may change with no event
+// (writers.go).
 
 // A file whose length and blocks differ by minHole can change its blocks with no event. Holes fill through a memory map, and
 // XFS takes back what it has allocated past a file's end.
 const minHole = 64 << 10
 
+// idOf returns a number that tells a file from all others on the disk.
 func (a *account) idOf(stat dirfd.Stat) fileID {
 	if a.mounts.fstype != "btrfs" {
 		return fileID(stat.Inode)
 	}
+	// Each subvolume of a btrfs has its own inode numbers and its own device number. The low 44 bits are left to the
+	// inode, and the top 20 take the low bits of the device.
 	const inodeBits = 44
 	return fileID(stat.Inode + stat.Device<<inodeBits)
 }
@@ -22,7 +33,7 @@ func (a *account) idOf(stat dirfd.Stat) fileID {
 // replaceFile brings one name of an indexed folder up to date. e has the zero Stat if the name is gone.
 func (a *account) replaceFile(f *folder, e walk.Entry, c change) {
 	before, found := f.take(e.Name)
-	if e.Stat.Type != 0 && !e.Stat.IsDir() {
+	if exists := e.Stat.Type != 0; exists && !e.Stat.IsDir() {
 		a.addFile(f, &f.contents, e, before, c)
 	} else {
 		a.unwatch(f, e.Name)
@@ -39,7 +50,8 @@ func (a *account) removeFile(f *folder, from *contents, name dirfd.Name) {
 	}
 }
 
-// addFile counts a file of f in some contents. before is what was known under its name, if anything.
+// addFile counts a file of f in to, which is the folder's own contents or those that a listing is collecting. before is
+// what was known under its name, if anything.
 func (a *account) addFile(f *folder, to *contents, e walk.Entry, before namedFile, c change) {
 	found := file{id: a.idOf(e.Stat), bytes: e.Stat.Bytes(), isNew: a.isNew(e.Stat)}
 	isKnown := before.id == found.id
@@ -98,6 +110,7 @@ func (a *account) withGrowth(f *folder, found file, before namedFile, c change) 
 			named.writer = before.writer
 		}
 	case found.isNew: // All of it is growth.
+	// It is old, and is seen here for the first time, so none of it is growth.
 	case f.listedAt.IsZero() || c.movedIn:
 		named.firstBytes = found.bytes
 	default:

@@ -9,8 +9,8 @@ import "time"
 const (
 	// maxFoldedInodes bounds what has to be read again for one change in a folded subtree.
 	maxFoldedInodes = 512
-	// A folder counts as changing for keepPerFile for each of its files, within these bounds. The larger it is, the more it
-	// costs to list it again.
+	// After its last change a folder keeps its index of files, and is not folded, for keepPerFile for each of its
+	// files, within these bounds: 100 s with 10,000 files. The larger it is, the more it costs to list it again.
 	keepPerFile, keepAtLeast, keepAtMost = 10 * time.Millisecond, 12 * time.Second, 5 * time.Minute
 )
 
@@ -36,6 +36,8 @@ func (a *account) foldFrom(f *folder) {
 	}
 }
 
+// canFold reports whether all of a folder's subfolders can go into its sum. Folding works from the bottom up, so they
+// must have no subfolders of their own left.
 func (a *account) canFold(f *folder) bool {
 	if !a.isAtRest(f) || f.marks.splits() || len(f.children) > maxFoldedInodes {
 		return false
@@ -43,16 +45,19 @@ func (a *account) canFold(f *folder) bool {
 	inodes := f.sum.inodes + int64(len(f.sharedIDs))
 	for _, child := range f.children {
 		inodes += child.sum.inodes + int64(len(child.sharedIDs))
-		standsOut := child.marks != nil || child.ownArea != nil || len(child.named) > 0
-		// A survey that has passed the parent would never come to what is folded into it.
+		// A sum cannot keep a mark of the plan, an area's own size, or a large file's name.
+		isNeededApart := child.marks != nil || child.ownArea != nil || len(child.named) > 0
+		// A survey (a reading of the whole area) may have listed the parent already. If the child were folded into it
+		// now, the survey would never read the child.
 		awaitsSurvey := f.area.survey != nil && child.listedAt.Before(f.area.survey.started)
-		if standsOut || awaitsSurvey || len(child.children) > 0 || inodes > maxFoldedInodes || !a.isAtRest(child) {
+		if isNeededApart || awaitsSurvey || len(child.children) > 0 || inodes > maxFoldedInodes || !a.isAtRest(child) {
 			return false
 		}
 	}
 	return true
 }
 
+// isAtRest reports whether a folder has been listed, has no work waiting, and has not changed lately.
 func (a *account) isAtRest(f *folder) bool {
 	if f.area == nil || f.listedAt.IsZero() || !f.isIdle() {
 		return false
@@ -61,11 +66,12 @@ func (a *account) isAtRest(f *folder) bool {
 	return !isChanging
 }
 
+// fold adds a folder's subfolders to its sum, and forgets them. The size of their area stays the same.
 func (a *account) fold(f *folder) {
 	a.book(f, -1)
 	for _, child := range f.children {
 		f.sum, f.newInSum = f.sum.plus(child.sum), f.newInSum.plus(child.newInSum)
-		f.summedIDs, f.writer = f.summedIDs.with(child.summedIDs), both(f.writer, child.writer)
+		f.summedIDs, f.writer = f.summedIDs.with(child.summedIDs), jointWriter(f.writer, child.writer)
 		f.sharedIDs, child.sharedIDs = append(f.sharedIDs, child.sharedIDs...), nil
 		f.listedAt = earlier(f.listedAt, child.listedAt)
 		a.moveToArea(child, nil)

@@ -9,15 +9,24 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
+// This file keeps the tree of folders in step with the disk. A folder becomes known when its parent is listed
+// (subfolder), or when a path leads to it (reach). When its name is gone it is detached: out of the tree and of every
+// size, but still in memory. If it turns up under another name, its handle identifies it and it is attached there.
+// Otherwise it is forgotten.
+//
+// An area is a subtree of the disk that has one size and one timestamp (area.go). A folder is folded if its sum
+// includes its subfolders, which then have no records (fold.go).
+
 // folder is one folder of the disk.
 type folder struct {
 	// name is a whole path for the top of a mount, which has no parent.
 	name     string
 	parent   *folder
 	children map[string]*folder
-	// handle is empty without fanotify.
+	// handle is how fanotify names the folder, and stays the same when it is moved. It is empty without fanotify.
 	handle dirfd.Handle
-	marks  *markTree
+	// marks has the plan's marks at and below the folder. It is nil if there are none.
+	marks *markTree
 	// area is the one that the folder counts in. It is nil while the folder is detached. ownArea is set if an area starts here.
 	area, ownArea *area
 
@@ -31,10 +40,12 @@ type folder struct {
 	// undiscovered is true for a folder that is older than the account and has not been listed yet. What its first listing
 	// finds was there all along, and so explains no growth of the disk.
 	undiscovered bool
-	// mayBeWrong is true for a folder that is on its way out of an area which was in doubt.
+	// mayBeWrong is true while the folder moves out of an area that may have missed a change. Its next area lists it
+	// again.
 	mayBeWrong bool
-	// unseen is true while a listing of the parent has yet to come to this folder.
-	unseen bool
+	// missingFromListing is set when a listing of the parent begins, and cleared when that comes to this folder. If it
+	// is still set at the end, the folder is gone.
+	missingFromListing bool
 }
 
 func (f *folder) path() string {
@@ -131,18 +142,18 @@ func (a *account) subfolder(parent *folder, dir dirfd.Dir, name string, stat dir
 	}
 	child := parent.children[name]
 	if child != nil && child.handle == handle {
-		child.unseen = false
+		child.missingFromListing = false
 		return child, nil
 	}
 	if child != nil {
-		a.detach(child)
+		a.detach(child) // Another folder has taken its name.
 	}
 	child = a.byHandle[handle]
 	switch {
 	case child != nil && a.tops[child.name] == child:
 		return child, nil // The host has mounted it as well, and it counts there.
 	case child != nil:
-		a.takeOut(child, parent)
+		a.prepareMove(child, parent) // It is known under another name, so it has been moved here.
 	case parent.marks.child(name) == nil && !a.hasRoomForFolder(parent.area):
 		return nil, nil
 	default:
@@ -187,7 +198,7 @@ func (a *account) hasRoomForFolder(in *area) bool {
 	if a.folders >= a.limits.folders {
 		a.forgetDetached(0)
 	}
-	return fits(in.folders, a.folders, a.limits.folders)
+	return hasRoom(in.folders, a.folders, a.limits.folders)
 }
 
 func (a *account) register(f *folder) {
@@ -197,9 +208,10 @@ func (a *account) register(f *folder) {
 	}
 }
 
-// takeOut prepares a known folder for a move into parent.
-func (a *account) takeOut(f, parent *folder) {
-	// Events can be worked on in any order. After "mv a/b b; mv a b/a", b may still be known as a's child when a turns up in it.
+// prepareMove takes a known folder from its old place, before it is attached to parent.
+func (a *account) prepareMove(f, parent *folder) {
+	// Events can be worked on in any order. After "mv a/b b; mv a b/a", b may still be known as a's child when a turns
+	// up in it. Attaching a there would make a loop, so b is detached first.
 	for above := parent; above != nil; above = above.parent {
 		if above.parent == f {
 			a.detach(above)
@@ -216,7 +228,7 @@ func (a *account) attach(f, parent *folder, name string) {
 	if parent.children == nil {
 		parent.children = map[string]*folder{}
 	}
-	f.name, f.parent, f.unseen, parent.children[name] = name, parent, false, f
+	f.name, f.parent, f.missingFromListing, parent.children[name] = name, parent, false, f
 	a.place(f, true)
 }
 

@@ -8,6 +8,16 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/walk"
 )
 
+// A job reads one folder from the disk, and updates what the account holds for it. It works in small steps, so that a
+// huge folder delays no other. There are two kinds:
+//
+//   - A listing reads every entry (visit), and then replaces the folder's contents (finishListing).
+//   - If the folder has an index, which keeps the size of each of its files, only the names that have changed are read
+//     (lookAtNames).
+//
+// A job is started for the notes of changes on a folder (work.go), or by a survey, which reads a whole area
+// (survey.go). An area is a subtree of the disk that has one size and one timestamp (area.go).
+
 // namesPerStep bounds one step of a job that looks at names, as walk.BufferSize does for a listing.
 const namesPerStep = 256
 
@@ -39,7 +49,7 @@ func (a *account) beginJob(f *folder, changes *changes) {
 		a.failJob(f, err)
 		return
 	}
-	if changes != nil && !changes.all && f.index != nil {
+	if namesAreEnough := changes != nil && !changes.all && f.index != nil; namesAreEnough {
 		return
 	}
 	j.found = contents{writer: f.writer, ownBytes: j.self.Bytes()}
@@ -49,7 +59,7 @@ func (a *account) beginJob(f *folder, changes *changes) {
 		j.found.index = map[uint64]file{}
 	}
 	for _, child := range f.children {
-		child.unseen = true
+		child.missingFromListing = true
 	}
 	j.walker = walk.New(j.dir, j.self.Device, dirfd.AllFields, func(e walk.Entry) bool { return a.visit(f, j, e) })
 }
@@ -84,6 +94,8 @@ func (a *account) endJob(f *folder) {
 	}
 }
 
+// failJob ends a job after an error. A folder that is gone is detached. Any other error is shown on its area, whose
+// timestamp stops until a survey has read it all.
 func (a *account) failJob(f *folder, err error) {
 	a.endJob(f)
 	switch area := f.area; {
@@ -104,8 +116,9 @@ func (a *account) failJob(f *folder, err error) {
 	}
 }
 
-// retryFailedFolders clears the error of each area that no survey will, and has its failed folders listed again. If the cause
-// is still there, that brings the error back.
+// retryFailedFolders is for the areas that the plan does not ask to read, which have no surveys to clear an error.
+// After retryAfter it clears the error, and has the failed folders listed again. If the cause is still there, the error
+// returns.
 func (a *account) retryFailedFolders() {
 	for _, area := range a.areas {
 		if area.toRetry == nil || a.now.Sub(area.failedAt) < retryAfter {
@@ -134,7 +147,9 @@ func (a *account) visit(f *folder, j *job, e walk.Entry) (enter bool) {
 		}
 		return false
 	}
-	// A survey leaves a folded subtree folded.
+	// A subfolder normally gets a record and a job of its own. It goes into this folder's sum instead, which is called
+	// folding, if it is inside a folded subtree, if a survey finds it folded already, or if there is no room for a
+	// record.
 	staysFolded := j.changes == nil && f.folded && f.children[string(e.Name.Bytes())] == nil
 	if !isInFoldedSubtree(e) && !staysFolded {
 		if a.isLeftUnread(f, e) {
@@ -162,6 +177,7 @@ func (f *folder) namedAt(e walk.Entry) (namedFile, bool) {
 	return before, found
 }
 
+// changeOf returns the note on an entry. One with no note of its own is put down to whoever has written in the folder.
 func (j *job) changeOf(e walk.Entry) change {
 	if j.changes == nil || isInFoldedSubtree(e) {
 		return change{}
@@ -181,7 +197,7 @@ func (a *account) isLeftUnread(parent *folder, e walk.Entry) bool {
 }
 
 func (a *account) hasRoomForIndex(f *folder, files int) bool {
-	return f.area != nil && fits(f.area.indexedFiles+files, a.indexedFiles+files, a.limits.indexedFiles)
+	return f.area != nil && hasRoom(f.area.indexedFiles+files, a.indexedFiles+files, a.limits.indexedFiles)
 }
 
 // finishListing replaces a folder's contents with what its job has found.
@@ -191,7 +207,7 @@ func (a *account) finishListing(f *folder, j *job) {
 		f.area.limited = "its deepest folders are left out"
 	}
 	if j.changes != nil {
-		found.writer = both(found.writer, j.changes.by)
+		found.writer = jointWriter(found.writer, j.changes.by)
 	}
 	a.book(f, -1)
 	a.release(f, &f.contents)
@@ -201,17 +217,18 @@ func (a *account) finishListing(f *folder, j *job) {
 	a.endJob(f)
 
 	switch {
+	// This is the first reading of an old folder. Only its new files are growth, and the rest was there all along.
 	case f.undiscovered && f.area != nil:
 		a.discovered = a.discovered.plus(f.size().minus(f.growth()))
-		a.noteWritten(f, f.growth(), 0)
+		a.recordWrite(f, f.growth(), 0)
 	case j.changes != nil:
-		a.noteWritten(f, f.size().minus(before), len(j.changes.names))
+		a.recordWrite(f, f.size().minus(before), len(j.changes.names))
 	default:
-		a.noteSurveyed(f, f.size().minus(before))
+		a.recordSurveyed(f, f.size().minus(before))
 	}
 	f.listedAt, f.undiscovered = j.started, false
 	for _, child := range f.children {
-		if child.unseen {
+		if child.missingFromListing {
 			a.detach(child)
 		} else if child.listedAt.IsZero() {
 			a.queueFirstListing(child)
@@ -223,6 +240,7 @@ func (a *account) finishListing(f *folder, j *job) {
 // lookAtNames is one step of a job that needs no listing.
 func (a *account) lookAtNames(f *folder, j *job) {
 	before, indexed, looked := f.size(), len(f.index), 0
+	// Subfolders are dealt with last, once this folder is back in its area's size, since they can move whole subtrees.
 	var subfolders []walk.Entry
 	var err error
 	a.book(f, -1)
@@ -243,11 +261,12 @@ func (a *account) lookAtNames(f *folder, j *job) {
 		}
 		a.replaceFile(f, e, c)
 	}
+	// The folder itself takes more blocks as names are added.
 	f.sum.bytes, f.ownBytes = f.sum.bytes+j.self.Bytes()-f.ownBytes, j.self.Bytes()
-	f.writer = both(f.writer, j.changes.by)
+	f.writer = jointWriter(f.writer, j.changes.by)
 	a.book(f, +1)
 	a.countIndexed(f, len(f.index)-indexed)
-	a.noteWritten(f, f.size().minus(before), looked)
+	a.recordWrite(f, f.size().minus(before), looked)
 
 	for _, e := range subfolders {
 		if err == nil && f.job == j {
@@ -255,7 +274,7 @@ func (a *account) lookAtNames(f *folder, j *job) {
 		}
 	}
 	switch {
-	case f.job != j:
+	case f.job != j: // A subfolder's move has shown that the folder itself is gone.
 	case err != nil:
 		a.failJob(f, err)
 	case len(j.changes.names) == 0:
@@ -282,7 +301,7 @@ func (a *account) lookAtSubfolder(f *folder, e walk.Entry) error {
 	case dirfd.Absent(err): // It has just gone, which brings another event.
 	case err != nil:
 		return err
-	case child == nil:
+	case child == nil: // There is no room for its record, so a listing must fold it into f.
 		a.noteAll(f)
 	case child.listedAt.IsZero():
 		a.queueFirstListing(child)

@@ -6,6 +6,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats/account/internal/notify"
 )
 
+// This file bounds the CPU and the memory of one disk's account. An area is a subtree of the disk that has one size and
+// one timestamp (area.go). The areas with Priority are the pods', and a survey reads all of one area's folders.
+
 // The shares of one core that the work may use.
 const (
 	// followCPU is for the changes of one area. It is also what the first reading of a disk gets, apart from the areas with Priority.
@@ -35,7 +38,8 @@ type limits struct {
 	// latestDriftScan replaces the constant.
 	latestDriftScan time.Duration
 	// noEvents acts as a kernel without fanotify.
-	noEvents      bool
+	noEvents bool
+	// probeOverlays finds out whether the kernel reports files that are closed through an overlay.
 	probeOverlays func() error
 }
 
@@ -46,8 +50,10 @@ func defaultLimits() limits {
 	}
 }
 
-// fits reports whether an area that has so many of something may have one more, when the whole disk has so many. A small area
-// always may, so that the large ones cannot take all the room.
-func fits(inArea, onDisk, limit int) bool {
-	return inArea < limit/1000 || inArea < limit*2/3 && onDisk < limit
+// hasRoom reports whether an area may remember one more folder or file, given how many it has and how many the whole
+// disk has. With a limit of 150,000, an area may have 100,000 while the disk is under the limit. It may always have
+// 150, so that large areas cannot leave a small one with nothing.
+func hasRoom(inArea, onDisk, limit int) bool {
+	guaranteed, mostForOneArea := limit/1000, limit*2/3
+	return inArea < guaranteed || inArea < mostForOneArea && onDisk < limit
 }

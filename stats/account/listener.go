@@ -18,7 +18,8 @@ import (
 const (
 	// After it has emptied the queue, the listener lets events gather for quietPause, or for busyPause while they come fast.
 	quietPause, busyPause = beat.Period, 10 * time.Millisecond
-	busyEventsPerSecond   = 5000
+	// Events come fast at busyEventsPerSecond, if there are more than fewEvents. Fewer say nothing of their rate.
+	busyEventsPerSecond, fewEvents = 5000, 16
 	// After an overflow it keeps to busyPause for this long.
 	busyAfterOverflow = 10 * time.Minute
 	// maxReads ends a drain that cannot catch up. That many reads exceed a full queue.
@@ -34,18 +35,22 @@ const (
 	maxWriters, rememberWritersFor = 4096, 10 * time.Second
 )
 
-// inbox is the events since the last pass.
+// inbox is the events since the last pass, which is one update of the account (pass.go). They are merged by folder and
+// name, so a file that is written a thousand times takes one entry.
 type inbox struct {
-	folders map[dirfd.Handle]*heardOf
+	folders map[dirfd.Handle]*folderEvents
 	// closes are the files that were closed through overlays (see overlays.go).
-	closes           []notify.Closed
-	names, events    int
+	closes []notify.Closed
+	// names counts the distinct names in all folders, and events all that were read.
+	names, events int
+	// lost is true if events of the filesystem were lost, and lostCloses if those of overlays were.
 	lost, lostCloses bool
-	since            time.Time
+	// since is when the inbox was last emptied.
+	since time.Time
 }
 
-// heardOf is the events of one folder.
-type heardOf struct {
+// folderEvents is the events of one folder.
+type folderEvents struct {
 	changes
 	events int
 }
@@ -66,6 +71,8 @@ type listener struct {
 	mu           sync.Mutex
 	inbox        inbox
 	overflowedAt time.Time
+	// writers caches the owner of each PID. PIDs are reused, so it is emptied when it is old or full, last at
+	// writersSince.
 	writers      map[int]writer
 	writersSince time.Time
 }
@@ -89,7 +96,7 @@ func listen(dir dirfd.Dir, owner func(pid int) (string, bool), askForPass func()
 	return l, nil
 }
 
-func newInbox() inbox { return inbox{folders: map[dirfd.Handle]*heardOf{}, since: time.Now()} }
+func newInbox() inbox { return inbox{folders: map[dirfd.Handle]*folderEvents{}, since: time.Now()} }
 
 // close does nothing to a nil listener.
 func (l *listener) close() {
@@ -119,13 +126,15 @@ func (l *listener) run() {
 		}
 		l.mu.Lock()
 		events := l.drain()
-		isFull, overflowedAt := l.inbox.events >= manyEvents && time.Since(l.inbox.since) >= beat.Period, l.overflowedAt
+		isFull := l.inbox.events >= manyEvents && time.Since(l.inbox.since) >= beat.Period
+		overflowedAt := l.overflowedAt
 		l.mu.Unlock()
 		if isFull {
 			l.askForPass()
 		}
 		now := time.Now()
-		if events > 16 && float64(events) >= busyEventsPerSecond*now.Sub(drainedAt).Seconds() {
+		comeFast := events > fewEvents && float64(events) >= busyEventsPerSecond*now.Sub(drainedAt).Seconds()
+		if comeFast {
 			busyUntil = now.Add(2 * quietPause)
 		}
 		pause := quietPause
@@ -158,7 +167,7 @@ func (l *listener) drain() (events int) {
 			in.lost, l.overflowedAt = true, time.Now()
 		}
 		for _, event := range batch {
-			l.file(event)
+			l.addToInbox(event)
 		}
 		events += len(batch)
 	}
@@ -177,8 +186,8 @@ func (l *listener) drain() (events int) {
 	return events
 }
 
-// file puts one event into the inbox.
-func (l *listener) file(e notify.Event) {
+// addToInbox puts one event into the inbox.
+func (l *listener) addToInbox(e notify.Event) {
 	in := &l.inbox
 	heard := in.folders[dirfd.Handle(e.Folder)]
 	if heard == nil {
@@ -186,7 +195,7 @@ func (l *listener) file(e notify.Event) {
 			in.lost = true
 			return
 		}
-		heard = &heardOf{}
+		heard = &folderEvents{}
 		in.folders[dirfd.Handle(e.Folder)] = heard
 	}
 	c := change{fromEvent: true, unclosed: e.Unclosed, closed: e.Written && !e.Unclosed, movedIn: e.MovedIn}

@@ -15,11 +15,11 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
-// mounts is the way into the filesystem.
+// mounts opens the folders of one filesystem for the account, by path or by handle.
 //
-// It keeps a detached copy of each of the plan's mounts. A copy has no mounts below it, so a read sees beneath mount points
-// and cannot hang on another filesystem. It does not keep the real mount busy. Making one needs CAP_SYS_ADMIN. Without
-// that, the real mount is opened for each read.
+// It keeps a detached copy of each of the plan's mounts, made by open_tree(2). A copy has no mounts below it, so a read
+// sees beneath mount points and cannot hang on another filesystem. It does not keep the real mount busy. Making one
+// needs CAP_SYS_ADMIN. Without that, the real mount is opened for each read.
 type mounts struct {
 	host stats.Host
 	list []mount
@@ -37,6 +37,8 @@ type mount struct {
 	handle dirfd.Handle
 }
 
+// open copies the planned mounts, and reads the filesystem's type and size. It skips a mount of a single file, which
+// fails with ENOTDIR, unless there is no other.
 func (m *mounts) open(planned []stats.Mount) error {
 	m.close()
 	err := errors.New("the filesystem is not mounted")
@@ -44,7 +46,7 @@ func (m *mounts) open(planned []stats.Mount) error {
 		opened := mount{Mount: one}
 		opened.detached, err = dirfd.Detached(m.host.Path("/"), one.Point)
 		if errors.Is(err, unix.EPERM) || errors.Is(err, unix.ENOSYS) {
-			err = nil
+			err = nil // No copy can be made, so the real mount will be used.
 		}
 		m.planned = append(m.planned, one.Root)
 		if err == nil {
@@ -77,7 +79,9 @@ func (m *mounts) close() {
 	m.list, m.planned = nil, nil
 }
 
-func (m *mounts) showTheSameAs(planned []stats.Mount) bool {
+// haveSameRootsAs reports whether a new plan's mounts show the same folders of the filesystem, wherever they are
+// mounted.
+func (m *mounts) haveSameRootsAs(planned []stats.Mount) bool {
 	return len(planned) == len(m.planned) && !slices.ContainsFunc(planned, func(one stats.Mount) bool { return !slices.Contains(m.planned, one.Root) })
 }
 
@@ -104,7 +108,8 @@ func (one *mount) with(host stats.Host, do func(dirfd.Dir) error) error {
 	}
 	dir, err := dirfd.Open(host.Path("/"), one.Point)
 	if err != nil {
-		// The cause is not wrapped, since a mount that has gone is no proof that its files have.
+		// The cause is not wrapped. A caller would take ENOENT to mean that its folder was deleted, when only the mount
+		// has gone.
 		return errors.New(err.Error())
 	}
 	defer dir.Close()
@@ -164,7 +169,8 @@ func (m *mounts) openFolder(f *folder) (dir dirfd.Dir, err error) {
 // errOutOfSight is for a folder that none of the mounts shows.
 var errOutOfSight = errors.New("outside every mount")
 
-// pathOf returns the present path of the folder that an event has named.
+// pathOf returns the present path of the folder that an event has named by its handle. It opens the folder through each
+// mount in turn, and reads the path from the descriptor's link in /proc.
 func (m *mounts) pathOf(handle dirfd.Handle) (p string, err error) {
 	for _, one := range m.list {
 		err = one.with(m.host, func(top dirfd.Dir) error {
@@ -181,7 +187,8 @@ func (m *mounts) pathOf(handle dirfd.Handle) (p string, err error) {
 			if err != nil {
 				return err
 			}
-			// The link of a folder outside the mount reads like that of the mount's own top.
+			// A handle can open a folder that this mount does not show. Its link then reads like that of the mount's
+			// top, and only the handle tells the two apart.
 			rest, beneath := stats.Beneath(topLink, link)
 			if !beneath || rest == "/" && handle != one.handle {
 				return errOutOfSight

@@ -10,19 +10,25 @@ import (
 // one, has far more events than files. So it is muted for a while: the kernel drops its events, and every pass lists it instead.
 
 const (
-	// A folder is muted if it has had eventsPerFile events for each of its files in one pass, and minMuteEvents more.
+	// A folder is muted if one pass of the account finds eventsPerFile events for each of its files, and minMuteEvents
+	// more. With 10 files that takes 96 events. Listing the 10 is then the cheaper way.
 	eventsPerFile, minMuteEvents = 8, 16
-	muteFor                      = 10 * time.Second
-	maxMuted                     = 4096
+	// A mute ends after muteFor, since only events can tell whether it is still needed. maxMuted bounds the folders.
+	muteFor  = 10 * time.Second
+	maxMuted = 4096
 	// A folder that has grown to more files than this is unmuted early.
 	maxMutedFiles = 512
 )
 
-// muteIfChurning is only for areas with Priority. In the others, the events say who is writing.
+// muteIfChurning mutes a folder that has had too many events in this pass. It does so only in an area with Priority,
+// such as a pod's volume, whose owner is known. Elsewhere the events are needed to tell who is writing.
 func (a *account) muteIfChurning(f *folder, events int) {
-	files := f.size().inodes - 1
+	files := f.size().inodes - 1 // One inode is the folder itself.
 	isChurning := int64(events) >= eventsPerFile*files+minMuteEvents && files < maxMutedFiles
-	if !isChurning || f.area == nil || !f.area.hasPriority || f.folded || f.listedAt.IsZero() || len(a.events.muted) >= maxMuted {
+	hasPriority := f.area != nil && f.area.hasPriority
+	// The count means nothing before the first listing, or if the folder's sum includes its subfolders (fold.go).
+	isCountKnown := !f.folded && !f.listedAt.IsZero()
+	if !isChurning || !hasPriority || !isCountKnown || len(a.events.muted) >= maxMuted {
 		return
 	}
 	if a.withFolder(f, a.events.listener.group.Mute) == nil {
@@ -40,6 +46,8 @@ func (a *account) noteMuted() {
 	}
 }
 
+// unmute turns a folder's events on again. If that fails and the folder is still there, it stays in the list of muted
+// folders, so that it is still listed and the next pass tries again.
 func (a *account) unmute(f *folder) {
 	if _, isMuted := a.events.muted[f]; !isMuted {
 		return

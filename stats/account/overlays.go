@@ -11,8 +11,12 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
-// Before Linux 6.5, a filesystem is not told when a file that was written through an overlay on it is closed. Each overlay is
-// then watched itself, and its closes become notes on the folders of its upper layer.
+// A container writes through an overlay, whose upper folder is on the disk. Before Linux 6.5, the disk's fanotify gets
+// no event when such a file is closed. Each overlay then needs a watch of its own, and each file that is closed in it
+// is looked at again in the upper folder.
+//
+// An upper folder is an area: a subtree with its own size and timestamp. If its overlay cannot be watched, the area is
+// measured by surveys, which read all its folders.
 
 var errOverlayHidden = errors.New("a writable layer is mounted where the agent cannot watch it, which matters before Linux 6.5")
 
@@ -20,43 +24,46 @@ type overlayEvents struct {
 	// probeErr is nil if the kernel reports closes through overlays. It is known once probedAt is set.
 	probeErr error
 	probedAt time.Time
-	// watched has the overlays that have a watch. unheard says, by upper folder, why each of the others has none.
-	watched map[stats.Device]Overlay
-	unheard map[string]error
+	// watched has the overlays that have a watch. unwatched says, by upper folder, why each of the others has none.
+	watched   map[stats.Device]Overlay
+	unwatched map[string]error
+	// triedAt is the last try to start the watches.
 	triedAt time.Time
 }
 
-// watchOverlays starts a watch on each overlay of the plan that needs one.
+// watchOverlays starts a watch on each overlay of the plan that needs one. It does so when the plan has changed, and
+// every retryAfter while some watch has failed.
 func (a *account) watchOverlays(planChanged bool) {
 	o, planned := &a.events.overlays, a.planInUse.Overlays
-	mayMend := len(o.unheard) > 0 && a.now.Sub(o.triedAt) >= retryAfter
-	if a.events.listener == nil || !planChanged && !mayMend {
+	isRetryDue := len(o.unwatched) > 0 && a.now.Sub(o.triedAt) >= retryAfter
+	if a.events.listener == nil || !planChanged && !isRetryDue {
 		return
 	}
-	probesAgain := o.probeErr != nil && !isForGood(o.probeErr) && mayMend
+	probesAgain := o.probeErr != nil && !isPermanent(o.probeErr) && isRetryDue
 	if len(planned) > 0 && (o.probedAt.IsZero() || probesAgain) {
 		o.probeErr, o.probedAt = a.limits.probeOverlays(), a.now
 	}
 	maps.DeleteFunc(o.watched, func(device stats.Device, was Overlay) bool { return planned[device] != was })
-	wasUnheard := o.unheard
-	o.unheard, o.triedAt = map[string]error{}, a.now
+	wasUnwatched := o.unwatched
+	o.unwatched, o.triedAt = map[string]error{}, a.now
 	for device, overlay := range planned {
 		if _, isWatched := o.watched[device]; isWatched || o.probeErr == nil {
 			continue
 		}
 		if err := a.watchOverlay(device, overlay); err != nil {
-			o.unheard[overlay.Upper] = err
+			o.unwatched[overlay.Upper] = err
 			continue
 		}
 		if o.watched == nil {
 			o.watched = map[stats.Device]Overlay{}
 		}
 		o.watched[device] = overlay
-		a.distrust(overlay.Upper)
+		a.requireSurvey(overlay.Upper) // Files may have been closed before the watch began.
 	}
-	for upper := range wasUnheard {
-		if o.unheard[upper] == nil {
-			a.distrust(upper)
+	// The same goes for a layer that had no events until now, and turns out to need no watch.
+	for upper := range wasUnwatched {
+		if o.unwatched[upper] == nil {
+			a.requireSurvey(upper)
 		}
 	}
 }
@@ -77,8 +84,8 @@ func (a *account) watchOverlay(device stats.Device, overlay Overlay) error {
 	return a.events.listener.closes.Watch(dir)
 }
 
-// distrust has the area at a path surveyed before its timestamp advances again, since it may lack a write.
-func (a *account) distrust(p string) {
+// requireSurvey has the area at a path surveyed before its timestamp advances again, since it may lack a write.
+func (a *account) requireSurvey(p string) {
 	if f, rest := a.nearest(p); f != nil && len(rest) == 0 && f.ownArea != nil {
 		f.area.checkedAt, f.area.survey = time.Time{}, nil
 	}
@@ -89,7 +96,7 @@ func (a *account) noteOverlayCloses(in inbox) {
 	if in.lostCloses {
 		a.events.overflows++
 		for _, overlay := range watched {
-			a.distrust(overlay.Upper)
+			a.requireSurvey(overlay.Upper)
 		}
 	}
 	for _, file := range in.closes {
@@ -107,7 +114,7 @@ func (a *account) noteOverlayCloses(in inbox) {
 // noteOverlayClose takes a file's path as its writer saw it. That is empty if it is too long for the kernel to tell.
 func (a *account) noteOverlayClose(overlay Overlay, p string) {
 	if p == "" {
-		a.distrust(overlay.Upper)
+		a.requireSurvey(overlay.Upper)
 		return
 	}
 	// A container has the overlay as its root. The host reaches it by its mount point.

@@ -2,89 +2,17 @@ package account
 
 import (
 	"cmp"
-	"context"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/plimsoll-io/plimsoll/internal/beat"
-	"github.com/plimsoll-io/plimsoll/stats"
 )
 
-// disk is the goroutine that keeps one filesystem's account, and all that other goroutines may touch of it.
-type disk struct {
-	device  stats.Device
-	options Options
-	limits  limits
-	ctx     context.Context
-	stop    context.CancelFunc
-
-	// In: the plan, the paths of the areas to refresh, and the request for a pass.
-	plan      atomic.Pointer[Plan]
-	mu        sync.Mutex
-	toRefresh map[string]bool
-	wake      beat.Alarm
-
-	// Out: the result, the start of the last pass that has ended, and that of the one that is under way.
-	snapshot  atomic.Pointer[Snapshot]
-	passed    beat.Mark
-	busySince atomic.Pointer[time.Time]
-
-	// working is locked during each pass, and guards account. Only tests contend for it.
-	working sync.Mutex
-	account *account
-}
-
-func newDisk(ctx context.Context, device stats.Device, options Options, limits limits) *disk {
-	d := &disk{device: device, options: options, limits: limits, wake: make(beat.Alarm, 1)}
-	d.ctx, d.stop = context.WithCancel(ctx)
-	d.account = newAccount(d)
-	return d
-}
-
-func (d *disk) askToRefresh(path string) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.toRefresh == nil {
-		d.toRefresh = map[string]bool{}
-	}
-	d.toRefresh[path] = true
-	d.wake.Ring()
-}
-
-func (d *disk) takeRefreshes() (paths map[string]bool) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	paths, d.toRefresh = d.toRefresh, nil
-	return paths
-}
-
-func (d *disk) busyFor() time.Duration {
-	if since := d.busySince.Load(); since != nil {
-		return time.Since(*since)
-	}
-	return 0
-}
-
-// run makes passes until the disk is stopped.
-func (d *disk) run() {
-	for d.wake.SleepUntil(d.ctx, d.makePass()) {
-	}
-	d.account.close()
-}
-
-func (d *disk) makePass() (next time.Time) {
-	d.working.Lock()
-	defer d.working.Unlock()
-	started, plan := time.Now(), d.plan.Load()
-	d.busySince.Store(&started)
-	defer d.passed.Set(started)
-	defer d.busySince.Store(nil)
-	if d.account.mustStartOver(plan) {
-		d.account = d.account.startOver()
-	}
-	return d.account.pass(plan)
-}
+// A pass is one update of a disk's account. It learns what has changed, counts that, checks the total against statfs,
+// and publishes a Snapshot. disk.go runs the passes. This file has the steps of one, and works out when the next is
+// due.
+//
+// An area is a subtree of the disk that has one size and one timestamp (area.go). A look is how widely a pass searches
+// for writes to open files, which bring no event (looks.go).
 
 // pass brings the account up to date, as far as it can in a moment, and publishes it. It returns when the next pass is due if
 // nobody asks for one, or the zero time for never.
@@ -94,7 +22,7 @@ func (a *account) pass(plan *Plan) (next time.Time) {
 		a.snapshot.Store(&Snapshot{Device: a.device, Plan: plan, Problem: err.Error()})
 		return a.now.Add(retryAfter)
 	}
-	a.markUrgent(a.takeRefreshes())
+	a.noteRefreshes(a.takeRefreshes())
 	// If a look leaves something unexplained, the pass is repeated at once with a wider one.
 	for look := a.writers.firstLook(a.now); ; {
 		wider := a.applyAndCheck(look)
@@ -109,7 +37,8 @@ func (a *account) pass(plan *Plan) (next time.Time) {
 	return a.nextDeadline()
 }
 
-// applyAndCheck is steps 1 to 3 of the package's description. It returns how widely to look for what it could not explain.
+// applyAndCheck notes the changes, counts them, and checks the result against statfs. If that does not add up and a
+// wider look may explain it, it returns that look.
 func (a *account) applyAndCheck(look look) (wider look) {
 	before, errBefore := a.mounts.statfs()
 	a.noteEvents()
@@ -125,7 +54,7 @@ func (a *account) applyAndCheck(look look) (wider look) {
 	return a.check(before, after, look)
 }
 
-// recheckEvery is how often passes are made while the disk does not add up, or has areas that must be polled.
+// recheckEvery is how often passes are made while the disk does not add up, or has areas that get no events.
 const recheckEvery = 2 * beat.Period
 
 // nextDeadline returns when the account has something to do of its own accord, or the zero time for never.
@@ -133,7 +62,7 @@ func (a *account) nextDeadline() (next time.Time) {
 	now := time.Now()
 	consider := func(at time.Time) {
 		if at.After(now) {
-			// The process wakes less often if all its timers fall on one beat.
+			// The time is moved to a nearby multiple of beat.Period, when the process's other timers wake it anyway.
 			at = now.Add(at.Sub(now).Truncate(beat.Period) + beat.Next(beat.Period))
 		}
 		if next.IsZero() || at.Before(next) {
@@ -144,14 +73,16 @@ func (a *account) nextDeadline() (next time.Time) {
 		if len(area.round)+len(area.waiting) > 0 {
 			consider(later(area.budget.NextAllowed(), now))
 		}
-		switch need := a.needOf(area); {
-		case !need.isPressing(): // Audits go on in the passes that are made anyway.
+		switch reason := a.surveyReasonOf(area); {
+		case !reason.isPressing(): // Audits go on in the passes that are made anyway.
 		case area.survey != nil && !area.survey.beganAsAudit:
 			consider(later(a.surveyBudget(area).NextAllowed(), now))
 		default:
+			// A survey is called for but has not begun. consider adds up to one Period, so half of one is taken off.
 			consider(now.Add(recheckEvery - beat.Period/2))
 		}
 	}
+	// Events whose folders are not known, and new hard links, are work that this pass had no time for.
 	if len(a.unplaced.byHandle)+len(a.shared.newLinks) > 0 {
 		consider(now.Add(timeSlice))
 	}

@@ -8,11 +8,16 @@ import (
 	"time"
 )
 
-// shown is what is published of an area. It is made anew only when the area has changed, and only between two rounds, when
-// its size is whole. A folder that has been moved within the area, for example, is missing from it in the middle of one.
-type shown struct {
+// This file makes the Snapshot at the end of each pass. An area is a subtree of the disk that has one size and one
+// timestamp (area.go). Its changes are counted in rounds (work.go), and in the middle of a round its size can be wrong:
+// a folder that was moved may have been taken out and not yet put back. So each area keeps what was last published of
+// it, and that is renewed only between rounds.
+
+// publishedArea is what snapshots show of an area.
+type publishedArea struct {
 	// areas has the area itself, and then the files that it lists.
 	areas []Area
+	// stamp is the time at which those sizes are known to have been true. It is zero until the area has been measured.
 	stamp time.Time
 	// listedUntil is the time up to which every change of its names has been worked on.
 	listedUntil time.Time
@@ -29,9 +34,9 @@ func (a *account) publish() *Snapshot {
 	// indexes has the index in s.Areas of each of a.areas. They differ because of the files in between.
 	indexes, count, isMeasuring := make([]int, len(a.areas)), 0, false
 	for i, area := range a.areas {
-		a.updateShown(area)
-		indexes[i], count = count, count+len(area.shown.areas)
-		awaitsFirstSize := area.isRead && area.err == nil && area.shown.stamp.IsZero()
+		a.updatePublished(area)
+		indexes[i], count = count, count+len(area.published.areas)
+		awaitsFirstSize := area.isRead && area.err == nil && area.published.stamp.IsZero()
 		isMeasuring = isMeasuring || awaitsFirstSize
 		if area.err != nil && !area.hasPriority {
 			s.Problem = area.err.Error()
@@ -43,8 +48,9 @@ func (a *account) publish() *Snapshot {
 	a.measuring = a.measuring && isMeasuring
 	s.Measuring, s.Areas = a.measuring, make([]Area, 0, count)
 	for i, area := range a.areas {
-		for j, out := range area.shown.areas {
-			out.Time, out.ListedUntil, out.Around = area.shown.stamp, area.shown.listedUntil, indexes[i]
+		for j, out := range area.published.areas {
+			out.Time, out.ListedUntil, out.Around = area.published.stamp, area.published.listedUntil, indexes[i]
+			// The first entry is the area itself. The others are its files, and lie in it.
 			if j == 0 {
 				out.Around, out.ReservedBytes = -1, area.reserve.bytes
 				out.State, out.Detail = a.stateOf(area)
@@ -79,35 +85,48 @@ func (a *account) sortAreas() {
 	a.areasMoved = false
 }
 
-func (a *account) updateShown(area *area) {
-	s := &area.shown
-	isWhole := len(area.round) == 0
+// updatePublished renews what is published of an area, as far as its round allows.
+func (a *account) updatePublished(area *area) {
+	p := &area.published
+	isBetweenRounds := len(area.round) == 0
 	area.awaitsPublishing = false
-	if isWhole && area.isMeasured() {
-		s.stamp = a.stampOf(area)
-	}
-	if isWhole {
-		s.listedUntil = a.now
-		if len(area.waiting) > 0 {
-			s.listedUntil = area.waitingSince
+	if isBetweenRounds {
+		if area.isMeasured() {
+			p.stamp = a.stampOf(area)
 		}
-		mayMissChanges := a.isPolled(area) || a.hasLostEvents(area) || !area.isMeasured()
-		if area.isRead && mayMissChanges {
-			s.listedUntil = s.stamp
-		}
+		p.listedUntil = a.listedUntil(area)
 	}
-	if len(s.areas) > 0 {
-		s.areas[0].Path = area.path
+	if len(p.areas) > 0 {
+		p.areas[0].Path = area.path // A rename shows at once.
 	}
-	// An area with no timestamp yet shows what has been found so far.
-	if !area.isShownStale || !isWhole && !s.stamp.IsZero() {
+	// An area with no timestamp yet shows what has been found so far, even in the middle of a round.
+	mayRenew := isBetweenRounds || p.stamp.IsZero()
+	if !area.needsRepublishing || !mayRenew {
 		return
 	}
-	area.isShownStale = false
-	// It has to be well within the limits again, so that the state does not flap.
-	if fits(2*area.folders, a.folders, a.limits.folders) && fits(2*area.sharedNames, len(a.shared.byID), a.limits.sharedFiles) {
+	area.needsRepublishing = false
+	// An area stays Limited until it would have room at twice its size, so that the state does not flap.
+	if hasRoom(2*area.folders, a.folders, a.limits.folders) && hasRoom(2*area.sharedNames, len(a.shared.byID), a.limits.sharedFiles) {
 		area.limited = ""
 	}
+	p.areas = area.entries()
+}
+
+// listedUntil returns Area.ListedUntil for an area that is between two rounds.
+func (a *account) listedUntil(area *area) time.Time {
+	mayMissChanges := a.getsNoEvents(area) || a.hasLostEvents(area) || !area.isMeasured()
+	switch {
+	case area.isRead && mayMissChanges:
+		return area.published.stamp
+	case len(area.waiting) > 0:
+		return area.waitingSince
+	}
+	return a.now
+}
+
+// entries returns an area's entries in Snapshot.Areas, without their times and states. The first is the area itself. If
+// it is marked Split, the files that its top folder knows by name follow, and the first entry leaves those out.
+func (area *area) entries() []Area {
 	own := Area{Path: area.path, IsRead: area.isRead, GrowthIn: area.path}
 	size, growth, files := area.size, maps.Clone(area.growth), []Area(nil)
 	if area.root.marks.splits() {
@@ -118,7 +137,8 @@ func (a *account) updateShown(area *area) {
 			p, grown := path.Join(area.path, name), f.growth()
 			file := Area{Path: p, IsFile: true, IsRead: area.isRead, GrowthIn: area.path, Usage: amount{f.bytes, 1}.at(time.Time{})}
 			if grown != (amount{}) && growth != nil {
-				file.Growth, growth[f.writer] = listGrowth(map[writer]amount{f.writer: grown}), growth[f.writer].minus(grown)
+				file.Growth = listGrowth(map[writer]amount{f.writer: grown})
+				growth[f.writer] = growth[f.writer].minus(grown)
 			}
 			files, size = append(files, file), size.minus(amount{f.bytes, 1})
 		}
@@ -128,9 +148,10 @@ func (a *account) updateShown(area *area) {
 	if fastest := area.fastestFolder; fastest != nil && fastest.area == area && hasNearlyAll(fastest.growth(), area.growth) {
 		own.GrowthIn = fastest.path()
 	}
-	s.areas = append([]Area{own}, files...)
+	return append([]Area{own}, files...)
 }
 
+// hasNearlyAll reports whether part is at least nine tenths of the bytes that all writers have added.
 func hasNearlyAll(part amount, growth map[writer]amount) bool {
 	var all int64
 	for _, grown := range growth {
@@ -152,18 +173,20 @@ func listGrowth(growth map[writer]amount) (list []Growth) {
 	return list
 }
 
+// stateOf returns an area's State and its Detail. An old timestamp alone does not make it Slow: there must be a known
+// cause.
 func (a *account) stateOf(area *area) (State, string) {
 	lagsSince := func(since time.Time) bool { return !since.IsZero() && a.now.Sub(since) > slowAfter }
 	switch {
 	case area.err != nil:
 		return Failed, area.err.Error()
-	case area.shown.stamp.IsZero():
+	case area.published.stamp.IsZero():
 		return Measuring, ""
 	case area.limited != "":
 		return Limited, area.limited
-	case !lagsSince(area.shown.stamp):
+	case !lagsSince(area.published.stamp):
 		return Current, ""
-	case a.isPolled(area):
+	case a.getsNoEvents(area):
 		if area.survey != nil && lagsSince(area.survey.started) {
 			return Slow, "it takes long to read"
 		}
@@ -185,7 +208,7 @@ func (a *account) whyPolled() (reason string) {
 	if a.events.err != nil {
 		return a.events.err.Error()
 	}
-	for _, err := range a.events.overlays.unheard {
+	for _, err := range a.events.overlays.unwatched {
 		reason = max(reason, err.Error())
 	}
 	return reason

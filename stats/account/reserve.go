@@ -6,8 +6,10 @@ import "time"
 // extents that the data could need. statfs counts that reserve and no file's size does, so a writer of small files fills the
 // disk six times as fast as its files grow.
 //
-// Nothing tells how large the reserve is. So when the remainder rises just after some writes, as much of the rise as they can have
-// caused is booked to their areas. When it falls, the fall is taken from what is booked.
+// Nothing tells how large the reserve is, so it is inferred from the remainder: what statfs shows in use, less all that
+// the account has counted (balance.go). Left in the remainder, it would look like a missed write. So when the remainder
+// rises just after some writes, as much of the rise as they can have caused is booked to their areas, the subtrees that
+// they were in. When it falls, the fall is taken from what is booked.
 //
 // For example, a new file of 4 KiB can have reserved up to 24 KiB. With passes 5 s apart, its area's reserve is, in KiB:
 //
@@ -69,8 +71,9 @@ func (r *reserve) takeOver(other *reserve) {
 	*other = reserve{}
 }
 
-// noteWritten takes the difference that a job has made to a folder, and the number of names that it was told of.
-func (a *account) noteWritten(f *folder, difference amount, names int) {
+// recordWrite takes by how much a folder has just been found to have changed, and how many of its names had changes. It
+// marks the folder's area as growing, and on XFS raises how much the area can have reserved.
+func (a *account) recordWrite(f *folder, difference amount, names int) {
 	area := f.area
 	if area == nil {
 		return
@@ -79,7 +82,7 @@ func (a *account) noteWritten(f *folder, difference amount, names int) {
 		area.grewAt = a.now
 	}
 	if blockSize := int64(a.mounts.xfs.BlockSize); blockSize > 0 {
-		// A file that has gone reserves nothing.
+		// Each new or changed name may be a file with unwritten data, apart from those that were deleted.
 		gone := max(-difference.inodes, 0)
 		files := max(difference.inodes, int64(names)-gone, 0)
 		most := files*reservedBlocksPerFile*blockSize + max(difference.bytes, 0)/reservedDataFraction
@@ -103,22 +106,23 @@ func (a *account) withoutReserves(seen level) level {
 			active, seen = append(active, r), seen.plus(-r.bytes)
 		}
 	}
-	// A rise is shared out by how much each reserve may yet rise, and a fall by how much each has. Both most and share have the
-	// sign of the move.
-	moved := a.balance.moved(seen)
-	most := func(r *reserve) int64 {
+	// limit is how far one reserve can follow the move, with the move's sign. If the remainder has risen by 30 KiB and
+	// two reserves may rise by 20 and 40, they get 10 and 20. Of a rise by 90 KiB they get 20 and 40, and 30 stay
+	// unexplained.
+	moved := a.balance.offset(seen)
+	limit := func(r *reserve) int64 {
 		if moved > 0 {
 			return r.roomToRise.total()
 		}
 		return -r.bytes
 	}
-	var mostOfAll int64
+	var sumOfLimits int64
 	for _, r := range active {
-		mostOfAll += most(r)
+		sumOfLimits += limit(r)
 	}
 	for _, r := range active {
-		if mostOfAll != 0 {
-			share := int64(float64(most(r)) * min(float64(moved)/float64(mostOfAll), 1))
+		if sumOfLimits != 0 {
+			share := int64(float64(limit(r)) * min(float64(moved)/float64(sumOfLimits), 1))
 			r.bytes, seen = r.bytes+share, seen.plus(-share)
 			if share > 0 {
 				r.roomToRise.take(share)

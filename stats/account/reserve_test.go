@@ -18,7 +18,7 @@ func TestWhatAReserveExplains(t *testing.T) {
 		a := &account{now: time.Now(), areas: []*area{written}}
 		a.mounts.xfs.BlockSize = 4096
 		a.balance.update(a.now, level{}, a.now)
-		a.noteWritten(&folder{area: written}, amount{4096, 1}, 1)
+		a.recordWrite(&folder{area: written}, amount{4096, 1}, 1)
 		for i, s := range steps {
 			a.now = a.now.Add(5 * time.Second)
 			if a.withoutReserves(level{low: s.low, high: s.high}); written.reserve.bytes != s.reserved {
@@ -33,7 +33,7 @@ func TestDeletionsExplainNoRise(t *testing.T) {
 	a := &account{now: time.Now(), areas: []*area{cleaned}}
 	a.mounts.xfs.BlockSize = 4096
 	a.balance.update(a.now, level{}, a.now)
-	a.noteWritten(&folder{area: cleaned}, amount{-1000 * 4096, -1000}, 1000)
+	a.recordWrite(&folder{area: cleaned}, amount{-1000 * 4096, -1000}, 1000)
 	if a.withoutReserves(level{low: 20 << 20, high: 20 << 20}); cleaned.reserve.bytes != 0 {
 		t.Errorf("the reserve is %d", cleaned.reserve.bytes)
 	}

@@ -9,29 +9,31 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/linux/dirfd"
 )
 
-// An event names its folder by a handle, which the account may not know. Mostly the folder is new, and turns up a moment later
-// when its parent's own event is worked on. Otherwise it is folded or has not been read yet, and the kernel is asked for its path.
+// A fanotify event names its folder by a handle, which the account may not know. Such an event is unplaced. Mostly the
+// folder is new, and becomes known a moment later, when the event of its creation is worked on (claimEvents). Otherwise
+// it has not been read yet, or has no record because it is folded into its parent's sum (fold.go). The kernel is then
+// asked for its path (placeEvents).
 
-// maxUnplacedFor is how long such events may wait. No timestamp can pass them meanwhile, since they could be any area's.
-// After that they count as lost, so that one busy area cannot hold up the others for good.
+// maxUnplacedFor is how long such events may wait. They could be for any folder, so no timestamp on the disk advances
+// meanwhile. After that they count as lost, so that one busy writer cannot hold all timestamps back for good.
 const maxUnplacedFor = time.Second
 
 // unplaced has the events of the folders that are not known.
 type unplaced struct {
-	byHandle map[dirfd.Handle]*heardOf
+	byHandle map[dirfd.Handle]*folderEvents
 	// since is the time before which all events have been placed. It means nothing while there are none.
 	since time.Time
 	// waitedFrom is when the first of them was taken from the listener.
 	waitedFrom time.Time
 }
 
-func (u *unplaced) add(handle dirfd.Handle, heard *heardOf, since time.Time) {
+func (u *unplaced) add(handle dirfd.Handle, heard *folderEvents, since time.Time) {
 	if len(u.byHandle) == 0 {
-		u.byHandle, u.since, u.waitedFrom = map[dirfd.Handle]*heardOf{}, since, time.Now()
+		u.byHandle, u.since, u.waitedFrom = map[dirfd.Handle]*folderEvents{}, since, time.Now()
 	}
 	if before := u.byHandle[handle]; before != nil {
 		// The earlier events are dropped with their names, so the whole folder has to be listed.
-		heard.all, heard.by = true, both(before.by, heard.by)
+		heard.all, heard.by = true, jointWriter(before.by, heard.by)
 	}
 	u.byHandle[handle] = heard
 }
@@ -64,8 +66,9 @@ func (a *account) placeEvents(deadline time.Time) (madeWork bool) {
 	return madeWork
 }
 
-// noteFolderAbove is for a folder that lies too deep for the kernel to tell its path. It has the nearest known one above it
-// listed. That is never further up than a folded subtree is deep, except in an area that is Limited.
+// noteFolderAbove is for a folder that lies too deep for the kernel to tell its path. It climbs to the nearest known
+// folder, and has that one listed. A folded subtree has at most maxFoldedInodes inodes and so no more levels, which
+// bounds the climb. Only an area with too many folders to remember can have more, and the event then counts as lost.
 func (a *account) noteFolderAbove(handle dirfd.Handle) {
 	for range maxFoldedInodes {
 		var err error

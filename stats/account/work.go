@@ -8,6 +8,11 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/pace"
 )
 
+// This file shares out the time of one pass among the areas. An area is a subtree of the disk that has one size and one
+// timestamp (area.go). An area can have two tasks at once: a round, which works through the folders that have changed
+// (changes.go), and a survey, which reads all its folders (survey.go). Tasks take turns in slices of a few
+// milliseconds, each within its own CPU budget.
+
 const (
 	// timeSlice is how long one area is worked on before the others have their turns.
 	timeSlice = 3 * time.Millisecond
@@ -21,10 +26,11 @@ type task struct {
 	isSurvey bool
 }
 
-// served returns how much CPU time the task has had.
-func (t task) served() time.Duration {
+// cpuUsed returns how much CPU time the task has had.
+func (t task) cpuUsed() time.Duration {
 	if t.isSurvey {
-		// Between equals a round goes first, since the whole disk adds up only once it is done.
+		// A survey is ranked as if it had had half a slice more, so that a round with the same time goes first. The
+		// disk adds up only once the rounds are done.
 		return t.area.survey.cost + timeSlice/2
 	}
 	return t.area.roundCost
@@ -40,9 +46,11 @@ func (a *account) work() {
 	a.startSurveys(true)
 	for time.Now().Before(deadline) {
 		tasks := a.runnableTasks()
-		// placeEvents and findOtherNames wait for the rounds that have only just begun, which make most of their work needless. A round
-		// that finds a new folder, for example, hands it its unplaced events.
-		if hasRound := slices.ContainsFunc(tasks, func(t rankedTask) bool { return !t.isSurvey && t.served < timeSlice }); !hasRound {
+		// Looking for the folders of unplaced events (unplaced.go) and for the other names of new links (links.go) is
+		// costly, and the rounds make most of it needless: a round that finds a new folder hands it its events. So both
+		// wait until each round has had a slice.
+		hasYoungRound := slices.ContainsFunc(tasks, func(t rankedTask) bool { return !t.isSurvey && t.cpuUsed < timeSlice })
+		if !hasYoungRound {
 			if a.placeEvents(time.Now().Add(timeSlice)) || a.findOtherNames() {
 				a.startRounds()
 				tasks = a.runnableTasks()
@@ -52,11 +60,11 @@ func (a *account) work() {
 		}
 		// Sorting all tasks after each slice would cost more than the slices, so all with nearly the least have their turns.
 		for _, t := range tasks {
-			if t.served <= tasks[0].served+timeSlice && time.Now().Before(deadline) {
+			if t.cpuUsed <= tasks[0].cpuUsed+timeSlice && time.Now().Before(deadline) {
 				a.runSlice(t.task)
 			}
 		}
-		a.startSurveys(false)
+		a.startSurveys(false) // The slices may have found new areas.
 	}
 }
 
@@ -72,7 +80,7 @@ func (a *account) startRounds() {
 
 type rankedTask struct {
 	task
-	served time.Duration
+	cpuUsed time.Duration
 }
 
 func (a *account) runnableTasks() (tasks []rankedTask) {
@@ -80,11 +88,11 @@ func (a *account) runnableTasks() (tasks []rankedTask) {
 	for _, area := range a.areas {
 		for _, t := range [...]task{{area, false}, {area, true}} {
 			if a.isRunnable(t, now) {
-				tasks = append(tasks, rankedTask{t, t.served()})
+				tasks = append(tasks, rankedTask{t, t.cpuUsed()})
 			}
 		}
 	}
-	slices.SortFunc(tasks, func(x, y rankedTask) int { return cmp.Compare(x.served, y.served) })
+	slices.SortFunc(tasks, func(x, y rankedTask) int { return cmp.Compare(x.cpuUsed, y.cpuUsed) })
 	return tasks
 }
 
@@ -127,8 +135,8 @@ func (a *account) runSlice(t task) {
 	}
 }
 
-// stepRound does one step on the last folder of an area's round. Taking the last keeps the round short, since it goes deep
-// before it goes wide.
+// stepRound does one step on the last folder of an area's round, and puts the folder back if it needs more. Taking the
+// last goes through a new tree depth first, which keeps the list short.
 func (a *account) stepRound(area *area) {
 	last := len(area.round) - 1
 	f := area.round[last]
@@ -148,9 +156,9 @@ func (a *account) stepRound(area *area) {
 		return
 	}
 	// A survey may be listing the folder. The round finishes that job first, and then comes to its own.
-	wasSurveys := f.job.changes == nil
+	isSurveyJob := f.job.changes == nil
 	a.stepJob(f)
-	if f.area == area && (f.job != nil || wasSurveys) {
+	if f.area == area && (f.job != nil || isSurveyJob) {
 		area.round = append(area.round, f)
 	}
 }

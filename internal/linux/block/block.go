@@ -58,10 +58,10 @@ func (d Device) Trouble() string {
 // Stack is a device followed by all that it is built on. It is empty for a device that does not exist.
 type Stack []Device
 
-// Shared reports whether any device of the stack is.
+// Shared reports whether any device of the stack is reached over a network or a fabric.
 func (s Stack) Shared() bool { return slices.ContainsFunc(s, func(d Device) bool { return d.Shared }) }
 
-// Stopped reports whether any device of the stack is.
+// Stopped reports whether any device of the stack has a Stop.
 func (s Stack) Stopped() bool {
 	return slices.ContainsFunc(s, func(d Device) bool { return d.Stop != "" })
 }
@@ -73,9 +73,13 @@ func (s Stack) Stuck(earlier Stack) []Device {
 	var stopped, others []Device
 	for _, d := range slices.Backward(s) {
 		i := slices.IndexFunc(earlier, func(e Device) bool { return e.Name == d.Name })
+		if i < 0 {
+			continue
+		}
+		hasProgressed := earlier[0].Completed != s[0].Completed || earlier[i].Completed != d.Completed
+		wasIdle := earlier[i].InFlight == 0 && earlier[i].Stop == ""
 		switch {
-		case i < 0 || earlier[0].Completed != s[0].Completed || earlier[i].Completed != d.Completed:
-		case earlier[i].InFlight == 0 && earlier[i].Stop == "":
+		case hasProgressed, wasIdle: // It is not stuck.
 		case d.Stop != "":
 			stopped = append(stopped, d)
 		case d.InFlight > 0:

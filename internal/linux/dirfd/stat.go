@@ -79,8 +79,9 @@ func (d Dir) EntryFields(name Name, device uint64, fields Fields) (Stat, error) 
 		// Another user's FUSE mount refuses root everything but its device.
 		stat, raw, deviceErr = d.statx(name, unix.AT_SYMLINK_NOFOLLOW, DeviceOnly)
 	}
-	// Another device number alone does not make a mount: a btrfs subvolume has one, and so has each file of an overlay.
-	// It is all that there is to go by before Linux 5.8.
+	// From Linux 5.8, statx says whether an entry is the root of a mount. Before that, a device number other than the
+	// folder's has to serve. That is only a fallback, since a btrfs subvolume has one too, and so has each file of an
+	// overlay.
 	isMount := raw.isMountRoot || !raw.tellsMountRoots && stat.Device != device
 	if deviceErr == nil && isMount {
 		return Stat{}, ErrMount
@@ -94,7 +95,7 @@ func (d Dir) Target(name Name, fields Fields) (Stat, error) {
 	return stat, err
 }
 
-// attributes is what statx says of an entry besides its Stat.
+// attributes is what statx says of an entry besides its Stat. isMountRoot means something only if tellsMountRoots.
 type attributes struct{ isMountRoot, tellsMountRoots bool }
 
 // statx answers from the kernel's cache, so that a mount whose server is gone does not block it.

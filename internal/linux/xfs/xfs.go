@@ -47,20 +47,28 @@ func (g Geometry) Reserved(dir dirfd.Dir) (int64, error) {
 	if err := ioctl(dir, reservePoolRequest, unsafe.Pointer(&pool)); err != nil {
 		return 0, err
 	}
+	// An XFS is cut into allocation groups of one size, of which the last may be shorter. Each holds back its own blocks.
 	total, size := pool.available, uint64(g.groupBlocks)
-	// The log's address has its group's number above as many bits as a group's size needs.
-	span := uint64(1)
-	for span < size {
-		span *= 2
-	}
 	for group := uint64(0); size > 0 && group*size < g.blocks; group++ {
 		blocks := min(size, g.blocks-group*size)
-		if g.logStart != 0 && g.logStart/span == group {
-			blocks -= min(uint64(g.logBlocks), blocks)
+		if g.hasLogIn(group) {
+			blocks -= min(uint64(g.logBlocks), blocks) // The journal's blocks need no room in any B-tree.
 		}
 		total += g.reservedInGroup(blocks)
 	}
 	return int64(total) * int64(g.BlockSize), nil
+}
+
+// hasLogIn reports whether the journal is in an allocation group. logStart is zero if it is on another device.
+//
+// In a block's address, each group takes up its size rounded up to a power of two. With groups of 1,000 blocks, group 2
+// starts at the address 2,048.
+func (g Geometry) hasLogIn(group uint64) bool {
+	span := uint64(1)
+	for span < uint64(g.groupBlocks) {
+		span *= 2
+	}
+	return g.logStart != 0 && g.logStart/span == group
 }
 
 // reservedInGroup returns the blocks that the kernel holds back in an allocation group: enough for each of its optional
@@ -68,9 +76,11 @@ func (g Geometry) Reserved(dir dirfd.Dir) (int64, error) {
 func (g Geometry) reservedInGroup(blocks uint64) (reserved uint64) {
 	const inodesPerRecord = 64
 	if g.flags&freeInodeTree != 0 {
+		// At worst the whole group is inodes.
 		reserved += g.treeBlocks(blocks*uint64(g.BlockSize/g.InodeSize)/inodesPerRecord, 16, 8)
 	}
 	if g.flags&reverseMapTree != 0 {
+		// The kernel allows for one record for each block, and holds back at least 1% of the group.
 		reserved += max(blocks/100, g.treeBlocks(blocks, 24, 44))
 	}
 	if g.flags&reflinks != 0 {
@@ -79,7 +89,9 @@ func (g Geometry) reservedInGroup(blocks uint64) (reserved uint64) {
 	return reserved
 }
 
-// treeBlocks returns the size of a B-tree whose blocks are all half full.
+// treeBlocks returns the size of a B-tree whose blocks are all half full. The leaves hold the records, and each level
+// above holds a key for each block below it. With blocks of 4 KiB, 100,000 records of 12 bytes take 596 leaves of 168
+// each, then 3 blocks of keys, and a root: 600 blocks.
 func (g Geometry) treeBlocks(records, recordSize, keySize uint64) (blocks uint64) {
 	const headerSize = 56
 	for size := recordSize; records > 1; size = keySize {

@@ -38,7 +38,7 @@ func OpenCloses() (*Closes, error) {
 	// With O_NONBLOCK the kernel does not wait for the holder of a lease when it opens a file.
 	fd, err := unix.FanotifyInit(unix.FAN_CLASS_NOTIF|unix.FAN_CLOEXEC|unix.FAN_NONBLOCK, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_LARGEFILE|unix.O_CLOEXEC)
 	if err != nil {
-		return nil, explain(err)
+		return nil, classifyError(err)
 	}
 	return &Closes{fd}, nil
 }

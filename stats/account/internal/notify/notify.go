@@ -54,12 +54,12 @@ func (e UnsupportedError) Error() string { return string(e) }
 func Open(dir dirfd.Dir) (*Group, error) {
 	fd, err := unix.FanotifyInit(unix.FAN_CLASS_NOTIF|unix.FAN_CLOEXEC|unix.FAN_NONBLOCK|unix.FAN_REPORT_DFID_NAME, unix.O_RDONLY)
 	if err != nil {
-		return nil, explain(err)
+		return nil, classifyError(err)
 	}
 	g := &Group{fd: fd, buf: make([]byte, readSize)}
 	if err := cmp.Or(g.watch(dir), probeHandles(dir)); err != nil {
 		g.Close()
-		return nil, explain(err)
+		return nil, classifyError(err)
 	}
 	return g, nil
 }
@@ -75,8 +75,9 @@ func probeHandles(dir dirfd.Dir) error {
 	return err
 }
 
-// explain tells the errors that will never pass. EINVAL is how a kernel refuses a flag that it does not know.
-func explain(err error) error {
+// classifyError turns an error of fanotify into an UnsupportedError if trying again would not help. EINVAL is how a
+// kernel refuses a flag that it does not know.
+func classifyError(err error) error {
 	switch errno, _ := errors.AsType[unix.Errno](err); errno {
 	case unix.EPERM:
 		return UnsupportedError("fanotify needs root")
@@ -120,7 +121,11 @@ func (g *Group) Descriptor() int { return g.fd }
 // Close ends the notifications.
 func (g *Group) Close() { _ = unix.Close(g.fd) }
 
-// Offsets in struct fanotify_event_metadata, and in the struct fanotify_event_info_fid after it.
+// An event is a struct fanotify_event_metadata and then a struct fanotify_event_info_fid. The parts that are read lie
+// at these offsets within each:
+//
+//	metadata  0: the event's length   8: mask   20: PID   24: the end
+//	info      0: the info's type     12: n      16: the handle's type   20: the handle's n bytes, then the name and a NUL
 const (
 	maskOffset         = 8
 	pidOffset          = 20

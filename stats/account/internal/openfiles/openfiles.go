@@ -36,6 +36,8 @@ type File struct {
 	Stat             dirfd.Stat
 	Time             time.Time // when Stat was read
 
+	// link is /proc/PID/fd/N, and linkText what it read when the file was found. changedAt is when its size last
+	// changed.
 	link      procfd.Link
 	linkText  string
 	changedAt time.Time
@@ -52,7 +54,8 @@ type Excess struct {
 	Time           time.Time
 }
 
-// Set is the open files of one filesystem. One goroutine may use it at a time.
+// Set is the open files of one filesystem. ScanAll (scan.go) finds them, at the cost of reading every descriptor of
+// every process. Between scans, Poll follows the sizes of those that are known. One goroutine may use a Set at a time.
 type Set struct {
 	Kernel linux.Kernel
 	// Locate turns a path from the root of a mounted device into a path from the root of the
@@ -76,8 +79,9 @@ type Set struct {
 // ForgetLocations makes the next scan locate every descriptor anew, for when Locate's answers have changed.
 func (s *Set) ForgetLocations() { s.elsewhere = nil }
 
-// Poll measures the files that are busy or deleted, or else all of them. It returns the PIDs that
-// need a Scan, because one of their files was renamed, deleted or replaced.
+// Poll measures the files that are deleted or have changed within BusyFor, or with all, every file. It drops those that
+// need not be followed any more. It returns the PIDs that need a Scan, because one of their files was renamed, deleted
+// or replaced.
 func (s *Set) Poll(all bool) (rescan []int) {
 	now := time.Now()
 	for i, f := range s.Files {
@@ -85,12 +89,16 @@ func (s *Set) Poll(all bool) (rescan []int) {
 			continue
 		}
 		// The link is read first: the descriptor may by now lead to a filesystem that could hang.
-		if text := s.readLink(f.link); len(text) > 0 && string(text) != f.linkText {
-			rescan = append(rescan, f.pid)
-		} else if len(text) > 0 && s.measure(f, now) {
-			continue
+		switch text := s.readLink(f.link); {
+		case len(text) == 0: // It has been closed.
+			s.Files[i] = nil
+		case string(text) != f.linkText:
+			s.Files[i], rescan = nil, append(rescan, f.pid)
+		default:
+			if stillFollowed := s.measure(f, now); !stillFollowed {
+				s.Files[i] = nil
+			}
 		}
-		s.Files[i] = nil
 	}
 	s.Files = slices.DeleteFunc(s.Files, func(f *File) bool { return f == nil })
 	return slices.Compact(rescan)

@@ -14,11 +14,17 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
+// A scan goes through /proc/PID/fd of each process, and adds to the Set each file on the followed filesystem that is
+// open for writing or deleted. A link there gives a path as that process sees it, so the process's mount table is
+// needed to locate the file: to tell its filesystem, and its path from that filesystem's root.
+//
+// A process's owner is whatever Set.Owner names, such as a pod.
+
 // These limits keep one owner from making scans slow, or the set large, for all the others.
 const (
-	freeDescriptors = 16    // descriptors of each process that are read whatever its owner has used
-	maxDescriptors  = 65536 // further descriptors that are read for each owner
-	maxFiles        = 2048  // files that are followed for each owner
+	uncountedDescriptors = 16    // descriptors of each process that are read whatever its owner has used
+	maxDescriptors       = 65536 // further descriptors that are read for each owner
+	maxFiles             = 2048  // files that are followed for each owner
 
 	maxElsewhere, maxElsewhereText = 16384, 512 // entries in Set.elsewhere, and the bytes of each
 )
@@ -33,7 +39,8 @@ type scan struct {
 	mounts        map[int]stats.Mount   // by ID, which is unique across mount namespaces
 	deleted       map[uint64]bool       // the inodes of the deleted files counted so far
 
-	// These maps are keyed by owner.
+	// These maps are keyed by owner. read counts against maxDescriptors and followed against maxFiles. overLimit has
+	// the owners that have passed either.
 	read, followed map[string]int
 	overLimit      map[string]*Excess
 
@@ -97,7 +104,7 @@ func (sc *scan) readTask(task procfd.Task, tid int) (count int) {
 	sc.task, sc.tid, sc.ownerRead, sc.mountsRead = task, tid, false, false
 	for d := range task.Descriptors(sc.buf) {
 		count++
-		if count > freeDescriptors && !sc.charge(sc.read, maxDescriptors) {
+		if count > uncountedDescriptors && !sc.takeQuota(sc.read, maxDescriptors) {
 			break
 		}
 		sc.add(d)
@@ -105,8 +112,9 @@ func (sc *scan) readTask(task procfd.Task, tid int) (count int) {
 	return count
 }
 
-// charge counts one more against a limit of the current process's owner, and reports whether it fits.
-func (sc *scan) charge(used map[string]int, limit int) bool {
+// takeQuota adds one to what the current process's owner has used of a limit. If the limit is reached, it enters the
+// owner in overLimit instead, and reports false.
+func (sc *scan) takeQuota(used map[string]int, limit int) bool {
 	if !sc.ownerRead {
 		sc.owner, _ = sc.Owner(sc.tid)
 		sc.ownerRead = true
@@ -124,6 +132,7 @@ func (sc *scan) charge(used map[string]int, limit int) bool {
 // add puts a descriptor in the set if its file is on the filesystem, and is deleted or open for writing.
 func (sc *scan) add(d *procfd.Descriptor) {
 	text := sc.readLink(d.Link)
+	// Sockets and pipes have links such as "socket:[1234]".
 	if len(text) == 0 || text[0] != '/' || string(text) == "/dev/null" {
 		return
 	}
@@ -132,7 +141,8 @@ func (sc *scan) add(d *procfd.Descriptor) {
 		return
 	}
 	// Locating a file costs more than all the rest, so it is skipped once the owner is over its limit.
-	if sc.ownerRead && sc.followed[sc.owner] >= maxFiles && sc.overLimit[sc.owner] != nil {
+	isOwnerFull := sc.ownerRead && sc.followed[sc.owner] >= maxFiles && sc.overLimit[sc.owner] != nil
+	if isOwnerFull {
 		if maybeDeleted {
 			sc.addExcess(d)
 		}
@@ -145,7 +155,7 @@ func (sc *scan) add(d *procfd.Descriptor) {
 	if f == nil {
 		return
 	}
-	if !sc.charge(sc.followed, maxFiles) {
+	if !sc.takeQuota(sc.followed, maxFiles) {
 		sc.addExcess(d)
 		return
 	}
@@ -193,8 +203,9 @@ func (sc *scan) newFile(d *procfd.Descriptor, text string) *File {
 	return nil
 }
 
-// locate reports whether a file is on the filesystem. Its path is empty if it is too long for the
-// kernel to tell, or if a chroot hides the file's mount from the process.
+// locate reports whether a file is on the filesystem, and its path there. If the link reads /data/x, and the process
+// has the filesystem's folder /volumes/a mounted on /data, that is /volumes/a/x. The path is empty if it is too long
+// for the kernel to tell, or if a chroot hides the file's mount from the process.
 func (sc *scan) locate(mount stats.Mount, d *procfd.Descriptor, text string) (located string, here bool) {
 	device := uint64(mount.Device)
 	rest, beneath := stats.Beneath(mount.Point, strings.TrimSuffix(text, deletedSuffix))
