@@ -20,6 +20,10 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
+// This file stands between the Recorder and the history's file (file.go). The file may be on the very disk that is full
+// or frozen, so save only queues an incident in memory, and Run writes the queue out. Readers see both the saved and
+// the queued incidents. A head is an incident without its Details, which is all of a saved one that is kept in memory.
+
 const (
 	// maxUnsaved bounds the incidents that wait in memory for a disk that takes no writes.
 	maxUnsaved = 64
@@ -41,10 +45,13 @@ type Archive struct {
 
 	mu sync.Mutex
 	// opened is the file that saved and unread describe. It is nil until that has been read.
-	opened    *os.File
-	saved     index
-	unread    string
-	unsaved   map[identity]*api.Incident
+	opened *os.File
+	saved  index
+	unread string
+	// unsaved is the queue, with the latest copy of each incident that waits to be written.
+	unsaved map[identity]*api.Incident
+	// err is from Run's last round. busySince is when the disk operation that is under way began, or zero if there is
+	// none.
 	err       error
 	busySince time.Time
 }
@@ -68,13 +75,13 @@ func ReadArchive(dir string) (*Archive, error) {
 		return nil, err
 	}
 	a := NewArchive(dir)
-	a.show(f)
+	a.publish(f)
 	return a, nil
 }
 
-// show has readers see what a file has now.
-func (a *Archive) show(f *file) {
-	a.update(func() { a.opened, a.saved, a.unread = f.File, maps.Clone(f.index), f.describe() })
+// publish copies a file's index to where readers see it. The file itself is used by one goroutine only.
+func (a *Archive) publish(f *file) {
+	a.locked(func() { a.opened, a.saved, a.unread = f.File, maps.Clone(f.index), f.describe() })
 }
 
 // Run saves incidents until ctx ends, and then tries once more.
@@ -82,12 +89,12 @@ func (a *Archive) Run(ctx context.Context) {
 	var f *file
 	for last := false; !last; {
 		last = ctx.Err() != nil
-		a.update(func() { a.busySince = time.Now() })
+		a.locked(func() { a.busySince = time.Now() })
 		var err error
 		if f, err = a.ensureOpen(f); f != nil {
 			err = cmp.Or(err, f.grow(), a.flush(f))
 		}
-		a.update(func() { a.err, a.busySince = err, time.Time{} })
+		a.locked(func() { a.err, a.busySince = err, time.Time{} })
 		if err != nil {
 			beat.Sleep(ctx, retryAfter)
 		} else {
@@ -115,7 +122,7 @@ func (a *Archive) ensureOpen(last *file) (f *file, err error) {
 	if f, err = openToWrite(dir); err != nil {
 		return last, err
 	}
-	a.show(f)
+	a.publish(f)
 	if last == nil {
 		close(a.loaded)
 	} else {
@@ -124,8 +131,8 @@ func (a *Archive) ensureOpen(last *file) (f *file, err error) {
 	return f, nil
 }
 
-// update runs change under the lock.
-func (a *Archive) update(change func()) {
+// locked runs change under the lock.
+func (a *Archive) locked(change func()) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	change()
@@ -134,15 +141,16 @@ func (a *Archive) update(change func()) {
 // flush saves what waits, the oldest first.
 func (a *Archive) flush(f *file) (first error) {
 	var waiting []*api.Incident
-	a.update(func() {
+	a.locked(func() {
 		waiting = slices.SortedFunc(maps.Values(a.unsaved), func(x, y *api.Incident) int { return byAge(*x, *y) })
 	})
 	for _, incident := range waiting {
 		err := f.save(*incident)
 		first = cmp.Or(first, err)
-		a.show(f)
-		a.update(func() {
+		a.publish(f)
+		a.locked(func() {
 			a.busySince = time.Now()
+			// A newer copy may have been queued during the write, and must then stay in the queue.
 			if err == nil && a.unsaved[identityOf(*incident)] == incident {
 				delete(a.unsaved, identityOf(*incident))
 			}
@@ -153,7 +161,8 @@ func (a *Archive) flush(f *file) (first error) {
 
 // save queues an incident, which the caller must not change afterwards. It never blocks.
 func (a *Archive) save(incident api.Incident) {
-	// If this copy is ever read for want of a later one, the agent has stopped.
+	// An incident that has not ended is saved as interrupted. While the agent runs, readers get the Recorder's own
+	// copy. So this one is seen only if the agent stopped before the end, and then the mark is true.
 	incident.Interrupted = incident.Ended.IsZero()
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -221,9 +230,10 @@ func (a *Archive) Incident(ctx context.Context, id string) (api.Incident, error)
 	if err != nil {
 		return head, err
 	}
-	return a.whole(ctx, identityOf(head))
+	return a.readWhole(ctx, identityOf(head))
 }
 
+// find returns the newest incident in list that id picks. id may be an ID, api.LastIncident, or the name of a kind.
 func (a *Archive) find(list []api.Incident, id string) (api.Incident, error) {
 	for _, head := range slices.Backward(list) {
 		if head.ID == id || id == api.LastIncident || strings.EqualFold(id, string(head.Kind)) {
@@ -240,12 +250,12 @@ func (a *Archive) find(list []api.Incident, id string) (api.Incident, error) {
 	return api.Incident{}, fmt.Errorf("the node's history has no incident %q; the latest is %s", asked, list[len(list)-1].ID)
 }
 
-// whole returns an incident with its details.
-func (a *Archive) whole(ctx context.Context, key identity) (api.Incident, error) {
+// readWhole returns an incident with its details, from the queue or else from the file.
+func (a *Archive) readWhole(ctx context.Context, key identity) (api.Incident, error) {
 	var waiting *api.Incident
 	var where stored
 	var opened *os.File
-	a.update(func() { waiting, where, opened = a.unsaved[key], a.saved[key], a.opened })
+	a.locked(func() { waiting, where, opened = a.unsaved[key], a.saved[key], a.opened })
 	if waiting != nil {
 		return *waiting, nil
 	}

@@ -12,6 +12,10 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/records"
 )
 
+// This file fills in what an incident of disk pressure keeps of each disk (api.DiskHistory): samples of its free space,
+// and the owners and folders that grew. Most of it comes from the disk's trail, which is its last runUp of time
+// (trail.go). An eviction line is the least that must stay free.
+
 // The most that an incident keeps of one disk.
 const (
 	maxSamples = 240
@@ -88,8 +92,9 @@ func addSample(disk *api.DiskHistory, s api.DiskSample) {
 	}
 }
 
-// thin halves a list that has grown too long. It keeps the first and the last sample, and the least that was free in each
-// equal span between them.
+// thin halves a list that has grown past maxSamples. It keeps the first and the last sample, and cuts the time between
+// them into 120 equal spans. Each span keeps one sample, with the least that was free in it, so that the worst moment
+// is never lost.
 func thin(samples []api.DiskSample) []api.DiskSample {
 	if len(samples) <= maxSamples {
 		return samples
@@ -114,7 +119,9 @@ func thin(samples []api.DiskSample) []api.DiskSample {
 	return append(kept, last)
 }
 
-// merge returns, of both lists, those that grew by the largest share of the disk, and then the largest. Each has its peak.
+// merge adds the owners as they are now to those that the incident has. An owner that is in both keeps the higher of
+// each figure, since it may have shrunk or been evicted since. The result has up to maxGrown owners that grew, those
+// that grew most first, and then the maxLargest largest of the others.
 func merge(disk api.DiskHistory, before, now []api.Grown) []api.Grown {
 	all, share := slices.Clone(before), shareOn(disk)
 	for _, g := range now {
@@ -140,8 +147,8 @@ func merge(disk api.DiskHistory, before, now []api.Grown) []api.Grown {
 	return slices.Concat(all[:grown], rest[:min(len(rest), maxLargest)])
 }
 
-// shareOn returns the function that says how much an owner grew by, of what the disk had least of: bytes or inodes. Less than a
-// thousandth is noise, and counts as nothing.
+// shareOn returns a function that gives an owner's growth as a share of the disk: 5 GiB on a disk of 100 GiB is 0.05.
+// If the disk was fuller in inodes than in bytes, it goes by inodes. Less than a thousandth is noise, and gives 0.
 func shareOn(disk api.DiskHistory) func(api.Grown) float64 {
 	bytes, inodes := disk.Peak()
 	return func(g api.Grown) float64 {

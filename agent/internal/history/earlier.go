@@ -9,13 +9,16 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/records"
 )
 
+// This file picks up, at the start, what the previous agent on this node has left: unfinished incidents, and records of
+// eviction decisions that are in no incident.
+
 // resume reopens the incidents that the last agent left unfinished a short while ago. They stay interrupted unless their trouble is still there.
 func (r *Recorder) resume(ctx context.Context, now time.Time) {
 	for _, head := range r.archive.List() {
 		if !head.Interrupted || now.Sub(head.LastSeen).Abs() > resumeWithin {
 			continue
 		}
-		if incident, err := r.archive.whole(ctx, identityOf(head)); err == nil {
+		if incident, err := r.archive.readWhole(ctx, identityOf(head)); err == nil {
 			r.mu.Lock()
 			r.open[topic{head.Kind, head.Subject}] = &openIncident{Incident: incident}
 			r.mu.Unlock()
@@ -23,9 +26,10 @@ func (r *Recorder) resume(ctx context.Context, now time.Time) {
 	}
 }
 
-// takeIn makes incidents of the decisions that were recorded before a time, and after the history's last one. An agent that kept
-// no history left them.
-func (r *Recorder) takeIn(earlier *store.Store, before time.Time) {
+// importRecords makes incidents from the saved records of eviction decisions that the history lacks, as when the
+// previous agent kept no history. Those are the records from after its last incident of disk pressure, and from before
+// this agent started.
+func (r *Recorder) importRecords(earlier *store.Store, before time.Time) {
 	var after time.Time
 	for _, head := range r.archive.List() {
 		if head.Kind == api.IncidentDiskPressure {
@@ -39,19 +43,21 @@ func (r *Recorder) takeIn(earlier *store.Store, before time.Time) {
 	}
 }
 
+// replay adds one old record to the incident of disk pressure, as if the time were the record's. It leaves the incident
+// ended, so the next record either rejoins it or begins a new one.
 func (r *Recorder) replay(record records.Record) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.close(record.Time)
+	r.closeFinished(record.Time)
 	s := r.incidentOf(pressure, record.Time, record.Time)
 	if len(s.Details.Notes) == 0 {
 		s.note(record.Time, "No history was kept at the time. This is from the records of the decisions.")
 	}
-	s.decide(record)
+	s.addDecision(record)
 	addFacts(&s.Details, record)
 	for _, lost := range record.Kubelet {
-		s.lose(api.LostPod{Time: lost.Time, Pod: lost.Pod, By: "kubelet"})
-		s.lastsAt(lost.Time)
+		s.addLostPod(api.LostPod{Time: lost.Time, Pod: lost.Pod, By: "kubelet"})
+		s.seeTrouble(lost.Time)
 	}
 	s.Ended = s.LastSeen
 }

@@ -20,17 +20,18 @@ import (
 // FileName is the history's file in the state folder.
 const FileName = "history"
 
-// file is the history on disk: a row of slots, each with one incident.
+// file is the history on disk: a row of slots of one size, each with one incident (slot.go has their format).
 //
-// All its space is taken in advance, so a full disk does not stop it. A new revision goes to a free slot, and only then is the
-// old one's slot free, so a crash at any moment leaves one of the two whole.
+// All its space is taken in advance, so a full disk does not stop it. An incident is saved many times, each time with a
+// higher revision. A new revision goes to a free slot, and only then is the old one's slot free, so a crash at any
+// moment leaves one of the two whole.
 type file struct {
 	*os.File
 	index index
 	// free has the slots that are empty or out of date.
 	free []int
 	unread
-	// length is how many slots the disk has had room for.
+	// length is how many slots the file has so far. grow brings it up to slots, if the disk has the room.
 	length int
 }
 
@@ -57,7 +58,8 @@ func openToWrite(dir string) (*file, error) {
 		return nil, err
 	}
 	name := filepath.Join(dir, FileName)
-	_, absent := os.Lstat(name)
+	_, statErr := os.Lstat(name)
+	isNew := statErr != nil
 	opened, err := os.OpenFile(name, os.O_RDWR|os.O_CREATE|unix.O_NOFOLLOW, 0o600)
 	if err != nil {
 		return nil, err
@@ -66,8 +68,8 @@ func openToWrite(dir string) (*file, error) {
 		return nil, errors.Join(fmt.Errorf("cannot lock %s, as when another agent has it: %w", opened.Name(), err), opened.Close())
 	}
 	f, err := load(opened)
-	if err == nil && absent != nil {
-		f.isShort = false // It has only just been made.
+	if err == nil && isNew {
+		f.isTruncated = false // It is empty because it has only just been made, and nothing was lost.
 	}
 	return f, err
 }
@@ -75,23 +77,25 @@ func openToWrite(dir string) (*file, error) {
 // load reads every slot. It closes the file if it fails.
 func load(opened *os.File) (*file, error) {
 	f := &file{File: opened, index: index{}}
-	for buffer := make([]byte, slotBytes); f.length < slots && !f.isShort; f.length++ {
+	for buffer := make([]byte, slotBytes); f.length < slots && !f.isTruncated; f.length++ {
 		n, err := f.ReadAt(buffer, int64(f.length)*slotBytes)
-		f.isShort = errors.Is(err, io.EOF)
-		if err != nil && !f.isShort {
+		f.isTruncated = errors.Is(err, io.EOF)
+		if err != nil && !f.isTruncated {
 			return nil, errors.Join(err, f.Close())
 		}
-		// An entry is at the start of its slot, so it can be whole in a slot that is not.
-		if f.isShort && isBlank(buffer[:n]) {
+		// The file ends inside this slot. An entry is at the start of its slot, so it may still be whole. If nothing is
+		// there, the slot is left for grow to add.
+		if f.isTruncated && isBlank(buffer[:n]) {
 			break
 		}
-		f.sort(f.length, buffer[:n])
+		f.classify(f.length, buffer[:n])
 	}
 	return f, nil
 }
 
-// sort notes what one slot holds.
-func (f *file) sort(slot int, content []byte) {
+// classify files one slot under what it holds: an incident, nothing of use, or something that cannot be read (see
+// unread.go).
+func (f *file) classify(slot int, content []byte) {
 	e, err := unpack(content)
 	switch {
 	case errors.Is(err, formats.ErrNewer):
@@ -126,14 +130,15 @@ func (f *file) grow() error {
 	var err error
 	for ; f.length < slots; f.length++ {
 		content := make([]byte, slotBytes)
-		if f.isShort {
+		// Filling the file up would hide that it was cut, so the first new slot says so.
+		if f.isTruncated {
 			copy(content, cutMark)
 		}
 		if _, err = f.WriteAt(content, int64(f.length)*slotBytes); err != nil {
 			break
 		}
-		f.isShort = false
-		f.sort(f.length, content)
+		f.isTruncated = false
+		f.classify(f.length, content)
 	}
 	return errors.Join(err, f.Sync(), syncFolder(filepath.Dir(f.Name())), syncFolder(filepath.Dir(filepath.Dir(f.Name()))))
 }
@@ -155,7 +160,7 @@ func (f *file) save(incident api.Incident) error {
 		return err
 	}
 	if len(f.free) == 0 {
-		f.free = f.giveUp()
+		f.free = f.releaseSlots()
 	}
 	if len(f.free) == 0 && f.length == slots {
 		f.forgetOne(identityOf(incident))

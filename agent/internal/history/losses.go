@@ -20,9 +20,12 @@ type loss struct {
 
 // losses finds the pods that the kubelet evicts. It looks at every tick, since an evicted pod can be deleted at once.
 type losses struct {
+	// found passes the losses from the agent's loop to the Recorder's goroutine.
 	found chan loss
-	view  *kube.View
-	// fullest has the pods that were lately near a limit, by UID. Their files are gone by the time that their status tells of an eviction.
+	// view is the cluster at the last tick. An eviction shows as a difference from it.
+	view *kube.View
+	// fullest has, by UID, the nearest that each pod has lately come to a storage limit. By the time that a pod's
+	// status tells of its eviction its files are gone, so this is the only way to say what had grown.
 	fullest map[string]nearLimit
 }
 

@@ -13,6 +13,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
+// This file has an incident while the Recorder (recorder.go) still adds to it. What it adds are signs, which are the
+// evidence of trouble at one moment (signs.go), eviction decisions and lost pods.
+
 // The most that one incident keeps.
 const (
 	maxNotes, maxDecisions = 100, 100
@@ -28,10 +31,10 @@ const (
 //   - It is Interrupted: an earlier agent left it unfinished, and this agent has not seen its trouble yet. Ended is zero then too.
 type openIncident struct {
 	api.Incident
-	// reasons has those of the signs at the last look.
+	// reasons has the reason of each sign at the last look. A sign gets a note only when its reason is not among them.
 	reasons map[string]bool
-	// news means that something has happened since savedAt that should not wait.
-	news    bool
+	// hasNews means that something has happened since savedAt that should be saved at once.
+	hasNews bool
 	savedAt time.Time
 	// quietSince is when the agent first saw no sign of an incident that an earlier agent left.
 	quietSince time.Time
@@ -44,10 +47,10 @@ const minSaveGap, maxSaveGap = 5 * time.Second, 5 * time.Minute
 // isDue reports whether the incident should be saved now. final is true when the agent is stopping.
 func (s *openIncident) isDue(now time.Time, final bool) bool {
 	// News is saved at once. An interrupted incident without news is still as the earlier agent saved it.
-	if s.news || s.Interrupted {
-		return s.news
+	if s.hasNews || s.Interrupted {
+		return s.hasNews
 	}
-	// The plot of a disk goes on for a while after the end.
+	// An incident of disk pressure goes on collecting samples of its disks after its end, until it is closed.
 	changes := s.Ended.IsZero() || s.Kind == api.IncidentDiskPressure
 	return final || changes && now.Sub(s.savedAt) >= min(max(now.Sub(s.Began)/20, minSaveGap), maxSaveGap)
 }
@@ -59,19 +62,20 @@ func (s *openIncident) seeNoSign(now time.Time) {
 	case s.Interrupted:
 		s.quietSince = cmp.Or(s.quietSince, now)
 	case s.Ended.IsZero():
-		s.Ended, s.news = latest(now, s.LastSeen), true
+		s.Ended, s.hasNews = latest(now, s.LastSeen), true
 	}
 }
 
 func oneLine(s string) string { return text.Truncate(text.Line(s), maxTextBytes) }
 
-// lastsAt notes that the trouble is there at a time.
-func (s *openIncident) lastsAt(now time.Time) {
+// seeTrouble notes that the trouble is there at a time. An incident that had ended, or was interrupted, goes on again.
+func (s *openIncident) seeTrouble(now time.Time) {
 	if s.Interrupted {
 		s.note(now, "The agent came back, after "+text.Duration(now.Sub(s.LastSeen))+" of which nothing is known.")
+		// The kubelet may have evicted pods while no agent was looking.
 		s.LossesUnseen = s.Kind == api.IncidentDiskPressure
 	}
-	s.news = s.news || !s.Ended.IsZero()
+	s.hasNews = s.hasNews || !s.Ended.IsZero()
 	s.Interrupted, s.Ended = false, time.Time{}
 	if now.After(s.LastSeen) {
 		s.LastSeen = now
@@ -106,14 +110,14 @@ func add[T api.Note | api.IncidentDecision | api.LostPod](s *openIncident, list 
 		s.Details.Omitted++
 		return
 	}
-	*list, s.news = append(*list, item), true
+	*list, s.hasNews = append(*list, item), true
 }
 
 func (s *openIncident) note(now time.Time, words string) {
 	add(s, &s.Details.Notes, api.Note{Time: now, Text: oneLine(words)}, maxNotes)
 }
 
-func (s *openIncident) lose(pod api.LostPod) {
+func (s *openIncident) addLostPod(pod api.LostPod) {
 	pod.Why = oneLine(pod.Why)
 	s.PodsLost++
 	add(s, &s.Details.Lost, pod, maxLost)
@@ -138,8 +142,10 @@ func (s *openIncident) noteWorkload(pod string, workload api.Workload) {
 	}
 }
 
-// decide takes a decision's record. The same one comes again when more is known of what followed.
-func (s *openIncident) decide(record records.Record) {
+// addDecision adds an eviction decision to the incident, and its victim to the lost pods if it was evicted. The same
+// record comes again when more is known of what followed, and then replaces the earlier copy. Each decision keeps a
+// summary. Its full record is large, and is dropped if there are too many.
+func (s *openIncident) addDecision(record records.Record) {
 	plan := record.Plan
 	if record.Time.Before(s.Began) {
 		return // It is in the incident before this one.
@@ -168,15 +174,15 @@ func (s *openIncident) decide(record records.Record) {
 	i := slices.IndexFunc(*list, func(old api.IncidentDecision) bool { return old.Time.Equal(d.Time) && old.Decision == d.Decision })
 	wasKnownEvicted := i >= 0 && (*list)[i].Evicted
 	if d.Evicted && len(plan.Victims) > 0 && !wasKnownEvicted {
-		s.lose(api.LostPod{Time: record.Time, Pod: d.Victim, By: "plimsoll", Why: records.Sentence(plan.Pressure, plan.Victims[0])})
+		s.addLostPod(api.LostPod{Time: record.Time, Pod: d.Victim, By: "plimsoll", Why: records.Sentence(plan.Pressure, plan.Victims[0])})
 	}
 	if i < 0 {
 		add(s, list, d, maxDecisions)
 	} else {
-		(*list)[i], s.news = d, true
+		(*list)[i], s.hasNews = d, true
 	}
 	for tooManyRecords(*list) {
-		(*list)[spareRecord(*list)].Record = nil
+		(*list)[leastUsefulRecord(*list)].Record = nil
 	}
 }
 

@@ -110,7 +110,7 @@ func (r *Recorder) Run(ctx context.Context, earlier *store.Store) {
 	select {
 	case <-r.archive.loaded:
 		r.resume(ctx, started)
-		r.takeIn(earlier, started)
+		r.importRecords(earlier, started)
 	case <-time.After(loadTimeout):
 	case <-ctx.Done():
 	}
@@ -131,32 +131,23 @@ func (r *Recorder) catchUp(final bool) {
 	}
 }
 
-// look takes one moment, and what has happened since the last. With final, it saves every open incident.
+// look brings the open incidents up to date with one moment, which is the report of one tick. A sign of trouble in it
+// (signs.go) begins or prolongs the incident of its topic, and an incident with no sign ends. With final, the agent is
+// stopping, and every open incident is saved and logged.
 func (r *Recorder) look(m moment, final bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now := m.report.Time
-	r.close(now)
+	r.closeFinished(now)
 	present := map[topic][]sign{}
 	for _, s := range m.signs() {
 		present[s.topic] = append(present[s.topic], s)
 	}
-	for len(r.decided) > 0 {
-		record := <-r.decided
-		r.incidentOf(pressure, record.Time, record.Time).decide(record)
-	}
-	for len(r.losses.found) > 0 {
-		e := <-r.losses.found
-		s := r.incidentOf(e.topic, e.pod.Time, e.pod.Time)
-		s.lose(e.pod)
-		s.noteWorkload(e.pod.Pod, e.workload)
-	}
-	if n := m.report.Eviction.Reclaimed; n != nil && !n.Time.Equal(r.reclaimNoted) {
-		r.reclaimNoted = n.Time
-		r.incidentOf(pressure, n.Time, n.Time).note(n.Time, n.Text)
-	}
+	r.addEvents(m.report)
 	for t, signs := range present {
-		if r.open[t] != nil || len(r.open) < maxOpen || t == pressure || faults[api.ConditionType(t.subject)] != "" {
+		// The node's own troubles are few, and are recorded however many volumes have an incident.
+		isOfTheNode := t == pressure || faults[api.ConditionType(t.subject)] != ""
+		if r.open[t] != nil || len(r.open) < maxOpen || isOfTheNode {
 			r.incidentOf(t, signs[0].since, now).see(signs, now)
 		}
 	}
@@ -166,6 +157,7 @@ func (r *Recorder) look(m moment, final bool) {
 			s.seeNoSign(now)
 		}
 		if t == pressure && s.Ended.IsZero() && !m.cluster.Current() {
+			// The kubelet's evictions are learnt from the API server, so some may be missed.
 			s.LossesUnseen = true
 		}
 		if s.isDue(now, final) {
@@ -178,11 +170,29 @@ func (r *Recorder) look(m moment, final bool) {
 	}
 }
 
+// addEvents adds what has happened since the last look: eviction decisions, the kubelet's evictions, and removals of garbage.
+func (r *Recorder) addEvents(report *api.Report) {
+	for len(r.decided) > 0 {
+		record := <-r.decided
+		r.incidentOf(pressure, record.Time, record.Time).addDecision(record)
+	}
+	for len(r.losses.found) > 0 {
+		e := <-r.losses.found
+		s := r.incidentOf(e.topic, e.pod.Time, e.pod.Time)
+		s.addLostPod(e.pod)
+		s.noteWorkload(e.pod.Pod, e.workload)
+	}
+	if n := report.Eviction.Reclaimed; n != nil && !n.Time.Equal(r.reclaimNoted) {
+		r.reclaimNoted = n.Time
+		r.incidentOf(pressure, n.Time, n.Time).note(n.Time, n.Text)
+	}
+}
+
 func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
 
 func (r *Recorder) save(s *openIncident, now time.Time) {
 	r.archive.save(s.snapshot())
-	s.news, s.savedAt = false, now
+	s.hasNews, s.savedAt = false, now
 }
 
 // incidentOf returns a topic's open incident, or begins one, and notes that its trouble is there now.
@@ -201,13 +211,15 @@ func (r *Recorder) incidentOf(t topic, since, now time.Time) *openIncident {
 				since = latest(since, before.LastSeen)
 			}
 		}
-		s = &openIncident{Incident: api.Incident{ID: newID(known, now), Kind: t.kind, Subject: t.subject, Began: since}, news: true}
+		s = &openIncident{Incident: api.Incident{ID: newID(known, now), Kind: t.kind, Subject: t.subject, Began: since}, hasNews: true}
 		r.open[t] = s
 	}
-	s.lastsAt(now)
+	s.seeTrouble(now)
 	return s
 }
 
+// newID returns the time as an ID, such as 20260314-031500. Further incidents of that second get -2, -3 and so on after
+// it.
 func newID(known []api.Incident, now time.Time) string {
 	second := now.UTC().Format("20060102-150405")
 	id := second
@@ -217,12 +229,14 @@ func newID(known []api.Incident, now time.Time) string {
 	return id
 }
 
-// close lets go of the incidents that can no longer change.
-func (r *Recorder) close(now time.Time) {
+// closeFinished lets go of the incidents that can no longer change. openIncident (open.go) describes their states.
+func (r *Recorder) closeFinished(now time.Time) {
 	for t, s := range r.open {
 		switch {
 		case s.Interrupted:
-			if now.Sub(s.LastSeen).Abs() > resumeWithin || !s.quietSince.IsZero() && now.Sub(s.quietSince) > rejoinWithin {
+			isTooOld := now.Sub(s.LastSeen).Abs() > resumeWithin
+			hasStayedQuiet := !s.quietSince.IsZero() && now.Sub(s.quietSince) > rejoinWithin
+			if isTooOld || hasStayedQuiet {
 				r.logEnd(s)
 				delete(r.open, t)
 			}
@@ -271,42 +285,4 @@ func (r *Recorder) snapshots() []api.Incident {
 		list = append(list, s.snapshot())
 	}
 	return list
-}
-
-// Problem says why incidents are not being saved, or is empty.
-func (r *Recorder) Problem() string {
-	if r == nil {
-		return ""
-	}
-	return r.archive.Problem()
-}
-
-// Unread says what of the history's file could not be read, or is empty.
-func (r *Recorder) Unread() string { return r.archive.Unread() }
-
-// List returns the incidents without their details, the oldest first.
-func (r *Recorder) List() []api.Incident {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.archive.listWith(r.snapshots())
-}
-
-// Incident returns the incident that has an ID, or for api.LastIncident the newest.
-func (r *Recorder) Incident(ctx context.Context, id string) (api.Incident, error) {
-	r.mu.Lock()
-	open := r.snapshots()
-	r.mu.Unlock()
-	head, err := r.archive.find(r.archive.listWith(open), id)
-	if err != nil {
-		return head, err
-	}
-	return r.withDetails(ctx, head, open)
-}
-
-// withDetails returns the whole of a listed incident. open has the snapshots of those that can still change.
-func (r *Recorder) withDetails(ctx context.Context, head api.Incident, open []api.Incident) (api.Incident, error) {
-	if i := slices.IndexFunc(open, func(i api.Incident) bool { return identityOf(i) == identityOf(head) }); i >= 0 {
-		return open[i], nil
-	}
-	return r.archive.whole(ctx, identityOf(head))
 }

@@ -133,7 +133,7 @@ func TestReleasedRecordsBecomeAnIncidentOnce(t *testing.T) {
 	archive := NewArchive("")
 	for range 2 {
 		n := newNight(archive, time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC))
-		n.takeIn(earlier, n.now)
+		n.importRecords(earlier, n.now)
 		n.pass(time.Second, 0)
 		got := n.only(t)
 		if len(got.Details.Decisions) != 5 || got.Details.Decisions[0].Record == nil || got.PodsLost == 0 || got.Ended.IsZero() {

@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
-	"github.com/plimsoll-io/plimsoll/eviction"
 )
 
 // This file answers the questions that are put to all nodes at once, so each answer is kept small.
 
+// An answer has at most maxFound incidents, each with at most maxLostFound lost pods.
 const maxFound, maxLostFound = 32, 20
 
 // eachSince visits each incident that lasted past a time, the newest first. It returns why some may be missing, or lack their details.
@@ -46,9 +46,10 @@ func (r *Recorder) Search(ctx context.Context, s api.Search, now time.Time) api.
 		}
 		// The subject of a claim's fault is "namespace/name".
 		subjectFits := s.Namespace == "" || strings.HasPrefix(i.Subject, s.Namespace+"/")
-		isOfAll := s.Pod == "" && s.Workload == "" && subjectFits
+		picksWholeIncident := s.Pod == "" && s.Workload == "" && subjectFits
 		switch {
-		case !isOfAll && !slices.ContainsFunc(podsIn(i), picks):
+		case !picksWholeIncident && !slices.ContainsFunc(podsIn(i), picks):
+			// The search is about something else.
 		case len(found.Incidents) == maxFound:
 			found.Omitted++
 		default:
@@ -80,44 +81,4 @@ func podsIn(i api.Incident) (pods []string) {
 		}
 	}
 	return pods
-}
-
-// Rehearsals returns the latest incidents in which an agent that only observed would have evicted, or the kubelet did.
-func (r *Recorder) Rehearsals(ctx context.Context, from time.Time) (list []api.Rehearsal, gap string) {
-	gap = r.eachSince(ctx, from, func(i api.Incident) {
-		wasEnforced := slices.ContainsFunc(i.Details.Decisions, func(d api.IncidentDecision) bool { return d.Mode == string(api.EvictionEnforce) })
-		if i.Kind != api.IncidentDiskPressure || wasEnforced {
-			return
-		}
-		if rehearsal := rehearse(i); len(rehearsal.Both)+len(rehearsal.OnlyPlan)+len(rehearsal.OnlyKubelet) > 0 {
-			list = append(list, rehearsal)
-		}
-	})
-	return list, gap
-}
-
-func rehearse(i api.Incident) api.Rehearsal {
-	r := api.Rehearsal{ID: i.ID, Began: i.Began, Unsure: i.Ended.IsZero() || i.LossesUnseen || i.Details.Omitted > 0 || len(i.Details.Decisions) == 0}
-	for _, d := range i.Details.Decisions {
-		r.SharePerSecond = max(r.SharePerSecond, d.SharePerSecond)
-		switch eviction.Decision(d.Decision) {
-		case eviction.Futile, eviction.Blocked:
-			r.CouldNotHelp = true
-		case eviction.Evict:
-			// An earlier release stored no victim, and had another planner.
-			r.Unsure = r.Unsure || d.Victim == ""
-			if d.Victim != "" && !slices.Contains(r.OnlyPlan, d.Victim) {
-				r.OnlyPlan = append(r.OnlyPlan, d.Victim)
-			}
-		default:
-		}
-	}
-	for _, lost := range i.Details.Lost {
-		if at := slices.Index(r.OnlyPlan, lost.Pod); at >= 0 {
-			r.Both, r.OnlyPlan = append(r.Both, lost.Pod), slices.Delete(r.OnlyPlan, at, at+1)
-		} else {
-			r.OnlyKubelet = append(r.OnlyKubelet, lost.Pod)
-		}
-	}
-	return r
 }

@@ -13,7 +13,11 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
-// topic is what one incident is about.
+// This file reads the signs of trouble out of one report. The Recorder (recorder.go) keeps one incident open for each
+// topic that has a sign.
+
+// topic is what one incident is about. The subject is a condition's type, a volume, a claim or a disk. It is empty for
+// pressure and limits, of which a node has one incident at a time.
 type topic struct {
 	kind    api.IncidentKind
 	subject string
@@ -31,7 +35,8 @@ type sign struct {
 	since time.Time
 	// summary is for the list of incidents. Those of pressure and limits are made from their details instead.
 	summary string
-	// note is written down whenever a sign with its reason is new.
+	// note is the line for the incident's timeline. It is added only if the last look had no sign with the same reason,
+	// so trouble that stays the same is noted once.
 	reason, note string
 	volume       *api.Volume
 	slowDisk     *api.DiskIO

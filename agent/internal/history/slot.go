@@ -13,6 +13,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/formats"
 )
 
+// This file has the format of one slot. The history's file (file.go) is a row of slots, 16 MiB in all, each with one
+// incident.
+
 const (
 	slotBytes = 128 << 10
 	slots     = 128
@@ -53,9 +56,11 @@ func pack(incident api.Incident, revision int) ([]byte, error) {
 	}
 }
 
-// shrink drops the least useful part of the details, and reports whether there was one. It changes no shared slice.
+// shrink drops the least useful part of the details, and reports whether there was one. Called again and again, it
+// first drops the decisions' full records one by one, then the later half of each list, and last the volume, the
+// workloads and the disks. It changes no shared slice.
 func shrink(d *api.IncidentDetails) bool {
-	switch spare := spareRecord(d.Decisions); {
+	switch spare := leastUsefulRecord(d.Decisions); {
 	case spare >= 0:
 		d.Decisions = slices.Clone(d.Decisions)
 		d.Decisions[spare].Record = nil
@@ -70,8 +75,8 @@ func shrink(d *api.IncidentDetails) bool {
 	return true
 }
 
-// spareRecord returns the index of the decision whose record would be missed least, or -1 if none has one.
-func spareRecord(decisions []api.IncidentDecision) int {
+// leastUsefulRecord returns the index of the decision whose record would be missed least, or -1 if none has one.
+func leastUsefulRecord(decisions []api.IncidentDecision) int {
 	spare := -1
 	for i, d := range decisions {
 		// A later record is missed less than an earlier one, unless only the later one led to an eviction.

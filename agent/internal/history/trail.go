@@ -12,6 +12,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
+// This file remembers the recent past of each node disk: its free space, and the sizes of the owners in its ledger.
+// When an incident begins, that tells who filled the disk. disks.go copies it into the incident.
+
 const (
 	// runUp is how far a trail looks back.
 	runUp = 10 * time.Minute
@@ -24,7 +27,7 @@ type trail struct {
 	// disk has the capacities, the lines and the run-up's samples.
 	disk   api.DiskHistory
 	owners map[string]*ownerTrail
-	// aged is when the owners' lows were last moved on.
+	// aged is when the owners' lows were last shifted.
 	aged time.Time
 }
 
@@ -39,19 +42,23 @@ func (a amount) beyond(b amount) amount {
 	return amount{max(a.bytes-b.bytes, 0), max(a.inodes-b.inodes, 0)}
 }
 
-// ownerTrail has an owner's present size, and its least in each of three spans that together cover the run-up.
+// ownerTrail is the recent past of one owner. Its growth is its present size less its lowest recent size.
 type ownerTrail struct {
 	size amount
+	// lows has its least size in each of the last three spans of runUp/2, the present span first. They shift along at
+	// the end of each span, so the least of them looks back 10 to 15 min, with no need to keep every sample.
 	lows [3]amount
-	// whenStill is its least size in bytes since the disk was last still.
-	whenStill int64
+	// settledBytes is its least size since the disk's free space last stayed level (see isStill). What it has added
+	// since is its part in the latest rise.
+	settledBytes int64
 }
 
 func (o *ownerTrail) grew() amount {
 	return o.size.beyond(o.lows[0].atMost(o.lows[1]).atMost(o.lows[2]))
 }
 
-// ownerKey stays the same when an image falls out of use.
+// ownerKey identifies an owner from one ledger to the next. It uses the Kind only as a last resort, since that changes
+// when an image falls out of use.
 func ownerKey(o api.Owner) string { return cmp.Or(o.ID, o.Path, o.UID, string(o.Kind)+o.Name) }
 
 // sample notes what the disk has free.
@@ -84,7 +91,9 @@ func (t *trail) isStill(now time.Time) bool {
 	return false
 }
 
-// rise returns the run-up's samples, from just before the disk began to fill.
+// rise returns the run-up's samples, from just before the disk began to fill. The rise is taken to begin at the last
+// sample that was within a hundredth of the whole climb from the lowest. For a disk that went from 40% to 90% full,
+// that is the last at 40.5% or less.
 func (t *trail) rise() []api.DiskSample {
 	samples, start := t.disk.Samples, 0
 	fullness := func(s api.DiskSample) float64 { return max(t.disk.Fullness(s)) }
@@ -101,13 +110,14 @@ func (t *trail) rise() []api.DiskSample {
 	return slices.Clone(samples[max(start-1, 0):])
 }
 
-// follow notes the owners' sizes. With hold, as during an incident, it forgets no low.
-func (t *trail) follow(ledger api.Disk, now time.Time, hold bool) {
+// follow notes the owners' sizes. During an incident the lows are not shifted, so that growth is counted from before
+// the incident however long that lasts.
+func (t *trail) follow(ledger api.Disk, now time.Time, inIncident bool) {
 	// While the ledger is still measuring, a size rises as files are found, and that is no growth. So t.owners is left nil until
 	// the ledger is complete, and the first complete sizes are where each owner starts from.
-	known := t.owners != nil && !ledger.Measuring
-	age := !hold && now.Sub(t.aged) > runUp/2
-	if age {
+	hasBaseline := t.owners != nil && !ledger.Measuring
+	isNewSpan := !inIncident && now.Sub(t.aged) > runUp/2
+	if isNewSpan {
 		t.aged = now
 	}
 	sizes := make(map[string]amount, len(ledger.Owners))
@@ -116,13 +126,15 @@ func (t *trail) follow(ledger api.Disk, now time.Time, hold bool) {
 			sizes[key] = amount{sizes[key].bytes + o.UsedBytes, sizes[key].inodes + o.InodesUsed}
 		}
 	}
-	// Space can change hands without being written, as when a container dies. A new owner has not grown by what others have just lost.
+	// Space can change hands without being written: when a container dies, its layer moves from the pod to a new owner.
+	// So lost sums what the owners have shrunk by since the last call, and a new owner starts from as much of that as
+	// it can account for. Only the rest of its size counts as growth.
 	var lost amount
 	for key, o := range t.owners {
 		less := o.size.beyond(sizes[key])
 		lost = amount{lost.bytes + less.bytes, lost.inodes + less.inodes}
 	}
-	owners, isStill := make(map[string]*ownerTrail, len(sizes)), !hold && t.isStill(now)
+	owners, isStill := make(map[string]*ownerTrail, len(sizes)), !inIncident && t.isStill(now)
 	for _, listed := range ledger.Owners {
 		key := ownerKey(listed)
 		size, counts := sizes[key]
@@ -130,17 +142,17 @@ func (t *trail) follow(ledger api.Disk, now time.Time, hold bool) {
 			continue
 		}
 		o := t.owners[key]
-		if !known {
-			o = &ownerTrail{lows: [3]amount{size, size, size}, whenStill: size.bytes}
+		if !hasBaseline {
+			o = &ownerTrail{lows: [3]amount{size, size, size}, settledBytes: size.bytes}
 		} else if o == nil {
 			taken := size.atMost(lost)
-			o, lost = &ownerTrail{lows: [3]amount{taken, taken, taken}, whenStill: taken.bytes}, lost.beyond(taken)
+			o, lost = &ownerTrail{lows: [3]amount{taken, taken, taken}, settledBytes: taken.bytes}, lost.beyond(taken)
 		}
-		if age {
+		if isNewSpan {
 			o.lows = [3]amount{size, o.lows[0], o.lows[1]}
 		}
-		if isStill || size.bytes < o.whenStill {
-			o.whenStill = size.bytes
+		if isStill || size.bytes < o.settledBytes {
+			o.settledBytes = size.bytes
 		}
 		o.size, o.lows[0] = size, o.lows[0].atMost(size)
 		owners[key] = o
@@ -161,7 +173,7 @@ func (t *trail) grown(ledger api.Disk, pods []api.Pod) []api.Grown {
 		g := api.Grown{Kind: o.Kind, Name: cmp.Or(o.Name, o.Path), UsedBytes: new(o.UsedBytes), Detail: text.Some(o.Pods, 3)}
 		if past := t.owners[ownerKey(o)]; past != nil {
 			g.GrewBytes, g.GrewInodes = past.grew().bytes, past.grew().inodes
-			g.LatelyBytes = min(past.size.bytes-past.whenStill, g.GrewBytes)
+			g.LatelyBytes = min(past.size.bytes-past.settledBytes, g.GrewBytes)
 		}
 		if o.Kind == api.OwnerPods {
 			g.Detail = largestPart(pods, o.UID, ledger.DeviceNumber)

@@ -7,6 +7,9 @@ import (
 	"strings"
 )
 
+// This file keeps track of what could not be read of the history's file, which is a row of slots with one incident each
+// (file.go). Readers are told of it, so that they do not take a missing incident for a quiet night.
+
 // cutMark fills the first slot that is added to a file which was found too short, so that later readers learn of the cut too.
 const cutMark = "This file was cut short here, and has since been filled up again.\n"
 
@@ -17,8 +20,8 @@ type unread struct {
 	damaged, cuts []int
 	// newer counts the slots that a later release wrote. They are never written over.
 	newer int
-	// isShort is true while the file is as short as it was found.
-	isShort bool
+	// isTruncated is true if the file was found shorter than its full size, until a slot with cutMark has been added.
+	isTruncated bool
 }
 
 // isBlank reports whether a slot has never been written. A few stray bits do not count, since any entry has hundreds of bytes.
@@ -27,8 +30,9 @@ func isBlank(content []byte) bool {
 	return len(content)-bytes.Count(content, []byte{0}) <= strayBytes
 }
 
-// giveUp returns the slots that only told of a loss, for new incidents. By then the file is full, and is losing its oldest anyway.
-func (u *unread) giveUp() (slots []int) {
+// releaseSlots returns the damaged slots and those with cutMark for reuse, and forgets them. It is called only when no
+// other slot is free. The warning to readers ends with that, but a full file is losing its oldest incidents anyway.
+func (u *unread) releaseSlots() (slots []int) {
 	slots, u.damaged, u.cuts = slices.Concat(u.damaged, u.cuts), nil, nil
 	return slots
 }
@@ -42,7 +46,7 @@ func (u unread) describe() string {
 	if u.newer > 0 {
 		parts = append(parts, fmt.Sprintf("a later release wrote %d of the file's %d slots, and they are kept for it", u.newer, slots))
 	}
-	if u.isShort || len(u.cuts) > 0 {
+	if u.isTruncated || len(u.cuts) > 0 {
 		parts = append(parts, "the file was found shorter than its full size")
 	}
 	return strings.Join(parts, "; ")

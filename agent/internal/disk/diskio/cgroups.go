@@ -14,6 +14,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
+// This file samples the cgroups of the node's pods and services: how much I/O each does on each disk, and how long it
+// waits. files.go parses the kernel's files, and a meter (meter.go) turns counters into rates.
+
 // relistInterval is how long the list of cgroups is used while no pod comes or goes. It must expire even then,
 // because systemd services start and stop too, and the API server says nothing of those.
 const relistInterval = 10 * time.Second
@@ -29,7 +32,8 @@ type cgroup struct {
 	// waited is in nanoseconds. refaulted counts the bytes that it read again after they were dropped from memory, and atLimit the
 	// times that it reached its memory limit. Those two are followed only while it uses a slow disk.
 	waited, refaulted, atLimit stats.Series
-	// queued is how many requests that it needs the answer to are under way on slow disks, on average.
+	// queued is the average number of its reads and direct writes that are under way on slow disks. See readMemory and
+	// waitShare.
 	queued float64
 }
 
@@ -141,9 +145,12 @@ func (s *cgroupSet) read(c *cgroup, disks []*disk, now time.Time) bool {
 	return hasIO || hasWaits
 }
 
-// readMemory looks into the memory of a cgroup that spends time on a slow disk: whether it rereads, and whether its writes are direct.
+// readMemory reads the memory counters of a cgroup that spends time on a slow disk. They answer two questions: whether
+// it rereads files that its memory limit has pushed out of the cache (c.refaulted and c.atLimit), and whether it waits
+// for its own writes (c.queued).
 func (s *cgroupSet) readMemory(c *cgroup, disks []*disk, now time.Time) {
-	// These are the requests and bytes that the cgroup has under way on slow disks, on average: a rate times the latency.
+	// These are the requests and bytes that the cgroup has under way on slow disks, on average. Each is a rate times
+	// the latency: 50 reads a second that take 10 ms each make 0.5 under way.
 	var reads, writes, writeBytes float64
 	for _, d := range disks {
 		if c.on[d.name] != nil && isSlow(d.activity) {
@@ -168,8 +175,9 @@ func (s *cgroupSet) readMemory(c *cgroup, disks []*disk, now time.Time) {
 	}
 }
 
-// waitShare returns the part of the time in which the cgroup has waited for I/O. The kernel's pressure leaves out a program that
-// waits for asynchronous I/O, as many databases do. Its requests that are under way show that.
+// waitShare returns the share of the time, from 0 to 1, in which the cgroup has waited for I/O. The kernel's
+// io.pressure gives that, but misses a program that waits for asynchronous I/O, as many databases do. So c.queued
+// counts if it is larger: with 0.5 requests under way on average, the cgroup is taken to wait half of the time.
 func (c *cgroup) waitShare() float64 {
 	return min(max(rateOf(&c.waited)/float64(time.Second), c.queued), 1)
 }

@@ -10,6 +10,10 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/api"
 )
 
+// This file joins the samples of the disks (disks.go) and of the cgroups (cgroups.go) into the answer that the user
+// sees. For each disk it makes a picture, has verdict.go judge that, and passes the result through the disk's spell
+// (spell.go), which gives a verdict only once two looks agree.
+
 // leastWaitShown is the share of the time below which a wait is not listed.
 const leastWaitShown = 0.05
 
@@ -21,8 +25,9 @@ type picture struct {
 	users, waiters []*cgroup
 }
 
-// describe makes the answer from the latest samples. It is ripe unless a verdict is waiting to be confirmed.
-func (w *Watcher) describe(n *node, now time.Time) (_ api.IO, isRipe bool) {
+// describe makes the answer from the latest samples, and posts any Events that are due. isSettled is false if some disk
+// has no verdict yet and the next looks may give it one.
+func (w *Watcher) describe(n *node, now time.Time) (_ api.IO, isSettled bool) {
 	io := api.IO{Version: api.ReportVersion, Node: n.Name, Time: now, Disks: []api.DiskIO{}, Waiting: []api.IOWaiter{}, Missing: w.cgroups.missing()}
 	var pictures []*picture
 	for _, d := range w.disks.list {
@@ -38,7 +43,7 @@ func (w *Watcher) describe(n *node, now time.Time) (_ api.IO, isRipe bool) {
 		}
 		io.Waiting = append(io.Waiting, waiter)
 	}
-	isRipe = true
+	isSettled = true
 	for _, p := range pictures {
 		d := p.numbers(now)
 		found := p.judge(n, w.cgroups.knowsWaits && w.cgroups.knowsIO)
@@ -47,11 +52,11 @@ func (w *Watcher) describe(n *node, now time.Time) (_ api.IO, isRipe bool) {
 			d.Healthy, d.Note = found.isHealthy, found.note
 		}
 		awaitsVerdict := d.Verdict == nil && (found.isTooSoon || found.verdict != nil)
-		isRipe = isRipe && !awaitsVerdict
+		isSettled = isSettled && !awaitsVerdict
 		w.announce(n, &p.spell, now)
 		io.Disks = append(io.Disks, d)
 	}
-	return io, isRipe
+	return io, isSettled
 }
 
 func usersOf(d *disk, all []*cgroup) []*cgroup {
@@ -60,9 +65,13 @@ func usersOf(d *disk, all []*cgroup) []*cgroup {
 	return users
 }
 
-// awaitedBy returns the disk that a cgroup waits for, or nil if that cannot be told. The kernel does not say, so it is the disk on
-// which the cgroup's requests spend most time, provided that disk is busy. One that gets no request through at all waits for the
-// only slow disk that it has ever used, and so does one that has a claim there and spends next to no time elsewhere.
+// awaitedBy returns the disk that a cgroup waits for, or nil if that cannot be told. The kernel says only that the
+// cgroup waits, so the disk is inferred. The first of these rules that applies decides:
+//
+//   - It is the disk on which the cgroup's requests spend most time, if that disk is busy.
+//   - If the cgroup completes no request anywhere, and just one of the disks that it has ever used is slow, it is that
+//     one.
+//   - It is also that one slow disk if the cgroup has a claim there, and spends next to no time on any disk.
 func awaitedBy(c *cgroup, pictures []*picture) *picture {
 	var longest *picture
 	var longestTime float64
@@ -86,7 +95,7 @@ func awaitedBy(c *cgroup, pictures []*picture) *picture {
 	switch {
 	case longest != nil && isBusy(longest.DeviceIO):
 		return longest
-	case len(slow) == 1 && longest == nil: // It gets no request through at all.
+	case len(slow) == 1 && longest == nil:
 		return slow[0]
 	case len(slow) == 1 && longestTime < leastWaitShown && slow[0].hasClaimOf(c):
 		return slow[0]
@@ -118,7 +127,7 @@ func (p *picture) numbers(now time.Time) api.DiskIO {
 	return d
 }
 
-// withRest adds the line that makes the users add up to the disk.
+// withRest adds a last line for the I/O that no listed user accounts for. rest starts as the disk's whole rates.
 func withRest(users []api.IOUser, rest api.IORates) []api.IOUser {
 	for _, u := range users {
 		rest = rest.Plus(u.IORates, -1)

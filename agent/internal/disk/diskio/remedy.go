@@ -12,6 +12,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
+// This file words the remedies for the verdicts of verdict.go. The agent only prints these commands, and never runs
+// them.
+
 // pod returns nil for a service, and for a pod that the API server has not shown.
 func (n *node) pod(c *cgroup) *corev1.Pod { return n.Cluster.Pods[types.UID(c.podUID)] }
 
@@ -27,6 +30,7 @@ func (p *picture) makeRoom(n *node, heavy *cgroup) (remedy, command, risk string
 	hasHostData := slices.ContainsFunc(kube.WritableVolumes(pod), func(v corev1.Volume) bool { return v.HostPath != nil })
 	switch owner := brief.Controller; {
 	case len(kube.Claims(pod)) > 0 || brief.Mirror:
+		// Neither a pod with a claim nor a static pod gets a command, only the general advice below.
 	case owner.Group == "batch" && owner.Kind == "Job":
 		return "Suspend its Job, and resume that at a quieter time.",
 			text.Shell("kubectl", "patch", "job/"+owner.Name, "-n", pod.Namespace, "-p", `{"spec":{"suspend":true}}`),

@@ -11,16 +11,22 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
+// This file judges one disk at one look. Its input is a picture (picture.go): the disk's rates, its users, and those
+// who wait for it. There are three verdicts: one user rereads its files for lack of memory, one user crowds out the
+// others, or the disk is at the most that it can do. Otherwise a note says why there is none.
+
 // These decide a verdict. docs/io.md lists them.
 const (
 	// A disk is busy when this many requests are under way on average, which is nearly all the time. It is slow when they also
 	// take slowLatency.
 	busyQueue, slowLatency = 0.8, 5 * time.Millisecond
-	// A pod or a service suffers when it waits for a busy disk for this share of the time. A pod that waits less is slowed all the
-	// same, since each of its few requests queues behind the others. That is enough for a verdict, and not for an incident.
+	// A pod or a service suffers when it waits for a busy disk for this share of the time. Only suffering makes an
+	// incident. A pod that waits less on a slow disk still counts for a verdict, since each of its few requests queues
+	// behind the others.
 	sufferShare = 0.25
-	// A user crowds out the others with this share of all users' work, and at least leastDiskShare of the disk's. The filesystem's
-	// journal, which is nobody's, can be most of that.
+	// A user crowds out the others if it does crowdShare of all users' work, and at least leastDiskShare of the disk's.
+	// The second is lower because the filesystem's journal is charged to no user, and can be most of what the disk
+	// does.
 	crowdShare, leastDiskShare = 2.0 / 3, 0.25
 	// A pod rereads when this share of what it reads was in memory a moment ago.
 	rereadShare = 0.5
@@ -45,6 +51,8 @@ type judgement struct {
 	isTooSoon bool
 }
 
+// judge first rules out the disks of which nothing can or need be said, and then looks for a cause. knowsUsers is true
+// if the kernel tells both who does I/O and who waits.
 func (p *picture) judge(n *node, knowsUsers bool) judgement {
 	switch {
 	case p.DeviceIO == nil && !p.sampled.IsZero():
@@ -61,28 +69,29 @@ func (p *picture) judge(n *node, knowsUsers bool) judgement {
 		return judgement{note: "It is busy, and the kernel does not say who waits."}
 	}
 	heavy := p.heavyUser()
-	others := slices.DeleteFunc(slices.Clone(p.waiters), func(c *cgroup) bool { return c == heavy || !p.slows(c) })
+	victims := slices.DeleteFunc(slices.Clone(p.waiters), func(c *cgroup) bool { return c == heavy || !p.slows(c) })
 	ceiling := p.ceiling()
 	switch {
 	case isSlow(p.DeviceIO) && heavy != nil && p.rereads(heavy):
-		return judgement{verdict: p.rereading(n, heavy, others)}
-	case len(others) == 0 && p.isSpread:
+		return judgement{verdict: p.rereading(n, heavy, victims)}
+	case len(victims) == 0 && p.isSpread:
 		return judgement{note: "It is busy and none of its own users waits for another, but others may share the disks beneath it."}
-	case len(others) == 0 && isSlow(p.DeviceIO) && ceiling != "":
+	case len(victims) == 0 && isSlow(p.DeviceIO) && ceiling != "":
 		return judgement{isHealthy: true, note: "Nobody waits for another's I/O. It is at a ceiling of " + ceiling + "."}
-	case len(others) == 0:
+	case len(victims) == 0:
 		return judgement{isHealthy: true, note: "It is busy, and nobody waits for another's I/O.", isTooSoon: isSlow(p.DeviceIO) && len(p.recent) < flatSamples}
 	case !isSlow(p.DeviceIO):
 		return judgement{note: "It is busy and some wait for it, but it answers quickly."}
 	case heavy != nil:
-		return judgement{verdict: p.crowded(n, heavy, others)}
+		return judgement{verdict: p.crowded(n, heavy, victims)}
 	case ceiling != "":
-		return judgement{verdict: p.atCeiling(ceiling, others)}
+		return judgement{verdict: p.atCeiling(ceiling, victims)}
 	}
 	return judgement{note: "It is slow and some wait for it, but no user stands out and its rate is not level.", isTooSoon: len(p.recent) < flatSamples}
 }
 
-// slows reports whether one who waits for the disk is the worse for it. The node's services always wait a little.
+// slows reports whether a cgroup that waits for the disk counts as a victim. A service must suffer, since the node's
+// services always wait a little. For a pod it is enough that the disk is slow.
 func (p *picture) slows(waiter *cgroup) bool {
 	return waiter.waitShare() >= sufferShare || waiter.Kind == api.IOPod && isSlow(p.DeviceIO)
 }
@@ -108,7 +117,9 @@ func (p *picture) heavyUser() *cgroup {
 	if p.hasSmallRequests() {
 		scarce = api.IORates.Operations
 	}
-	if p.shareOf(first, work) >= crowdShare && p.shareOf(first, scarce) >= crowdShare && scarce(first.ratesOn(p.disk)) >= leastDiskShare*scarce(p.IORates) {
+	leadsUsers := p.shareOf(first, work) >= crowdShare && p.shareOf(first, scarce) >= crowdShare
+	mattersToDisk := scarce(first.ratesOn(p.disk)) >= leastDiskShare*scarce(p.IORates)
+	if leadsUsers && mattersToDisk {
 		return first
 	}
 	return nil
@@ -125,6 +136,8 @@ func (p *picture) shareOf(c *cgroup, measure func(api.IORates) float64) float64 
 	return measure(c.ratesOn(p.disk)) / all
 }
 
+// rereads reports whether a cgroup mostly reads, keeps hitting its memory limit, and reads what was in its cache a
+// moment ago.
 func (p *picture) rereads(c *cgroup) bool {
 	own := c.ratesOn(p.disk)
 	return own.ReadBytes > own.WriteBytes && rateOf(&c.refaulted) >= rereadShare*own.ReadBytes && rateOf(&c.atLimit) > 0
@@ -167,8 +180,8 @@ func (p *picture) verdictOn(cause api.Cause, waiters []*cgroup) *api.IOVerdict {
 	return v
 }
 
-func (p *picture) crowded(n *node, heavy *cgroup, others []*cgroup) *api.IOVerdict {
-	v, own := p.verdictOn(api.CauseDiskCrowded, others), heavy.ratesOn(p.disk)
+func (p *picture) crowded(n *node, heavy *cgroup, victims []*cgroup) *api.IOVerdict {
+	v, own := p.verdictOn(api.CauseDiskCrowded, victims), heavy.ratesOn(p.disk)
 	v.Culprit = heavy.IOParty
 	v.Evidence = append(v.Evidence, fmt.Sprintf("%s does %s of its users' work: %s a second, in %s operations.",
 		text.Clean(heavy.Name), text.Percent(p.shareOf(heavy, work)), text.Bytes(int64(own.Bytes())), text.Count(int64(own.Operations()))))
@@ -176,8 +189,8 @@ func (p *picture) crowded(n *node, heavy *cgroup, others []*cgroup) *api.IOVerdi
 	return v
 }
 
-func (p *picture) rereading(n *node, heavy *cgroup, others []*cgroup) *api.IOVerdict {
-	v, read := p.verdictOn(api.CauseRereading, others), heavy.ratesOn(p.disk).ReadBytes
+func (p *picture) rereading(n *node, heavy *cgroup, victims []*cgroup) *api.IOVerdict {
+	v, read := p.verdictOn(api.CauseRereading, victims), heavy.ratesOn(p.disk).ReadBytes
 	v.Culprit = heavy.IOParty
 	v.Evidence = append(v.Evidence, fmt.Sprintf("%s is at its memory limit. It reads %s a second, and %s of that was in memory a moment before.",
 		text.Clean(heavy.Name), text.Bytes(int64(read)), text.Percent(min(rateOf(&heavy.refaulted)/read, 1))))

@@ -37,8 +37,9 @@ const (
 	lookInterval, quickInterval = 2 * time.Second, time.Second
 	// A rate is not taken across a gap of more than maxGap.
 	maxGap = 5 * time.Second
-	// The totals are read for a scrape at most every countInterval, and only if the disks have moved by countBytes. That is more
-	// than an idle node logs, and no total falls further behind.
+	// For a scrape, the totals behind the metrics are read at most every countInterval, and only if the disks have
+	// moved by countBytes. An idle node's logging stays below that, so such a node is spared the reading of every
+	// cgroup.
 	countInterval, countBytes = 10 * time.Second, 1 << 20
 )
 
@@ -61,8 +62,8 @@ type Watcher struct {
 	disks   diskSet
 	cgroups cgroupSet
 	latest  api.IO
-	// isRipe is true if latest has its rates, and no verdict is waiting to be confirmed.
-	isRipe bool
+	// isSettled is true if latest has its rates, and no verdict is waiting to be confirmed.
+	isSettled bool
 }
 
 // New returns a Watcher that posts its Events with emit.
@@ -93,18 +94,19 @@ func (w *Watcher) Run(ctx context.Context) {
 	}
 }
 
+// isDeciding reports whether a disk is slow and its verdict is still open, in which case the looks come faster.
 func (w *Watcher) isDeciding() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return !w.isRipe && w.disks.needsWatching()
+	return !w.isSettled && w.disks.needsWatching()
 }
 
 // Ask measures until there are rates and any verdict is confirmed. If ctx ends first it returns what it has, provided that has
 // rates. A name, unless it is empty, narrows the answer to the disks of that pod or claim.
 func (w *Watcher) Ask(ctx context.Context, name string) (api.IO, error) {
 	for {
-		io, isRipe := w.look(time.Now(), true)
-		if !isRipe && beat.Sleep(ctx, quickInterval/4) {
+		io, isSettled := w.look(time.Now(), true)
+		if !isSettled && beat.Sleep(ctx, quickInterval/4) {
 			continue
 		}
 		if time.Since(io.Time) > maxGap {
@@ -115,18 +117,19 @@ func (w *Watcher) Ask(ctx context.Context, name string) (api.IO, error) {
 }
 
 // look takes a sample, unless the last is recent, and judges each disk. It reads the cgroups only if it is asked or a disk is slow.
-func (w *Watcher) look(now time.Time, isAsked bool) (_ api.IO, isRipe bool) {
+func (w *Watcher) look(now time.Time, isAsked bool) (_ api.IO, isSettled bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	n := w.node.Load()
 	// A tenth is allowed for, so that a timer that fires a little early does not skip a look.
 	if n == nil || now.Sub(w.disks.sampled) < quickInterval*9/10 {
-		// That sample may have been a scrape's, which judges nothing.
+		// The recent sample may have been taken by Count, which makes no new answer. Then w.latest is old, and the
+		// caller has to try again.
 		isJudged := now.Sub(w.latest.Time) < quickInterval
-		return w.latest, w.isRipe && isJudged
+		return w.latest, w.isSettled && isJudged
 	}
 	w.disks.sample(n, now)
-	w.isRipe = false
+	w.isSettled = false
 	if !isAsked && !w.disks.needsWatching() {
 		// No disk is slow, so the cgroups are left unread.
 		w.endSpells()
@@ -141,7 +144,7 @@ func (w *Watcher) look(now time.Time, isAsked bool) (_ api.IO, isRipe bool) {
 		w.endSpells()
 		return w.latest, false
 	}
-	w.latest, w.isRipe = w.describe(n, now)
+	w.latest, w.isSettled = w.describe(n, now)
 	var slow []api.DiskIO
 	for _, d := range w.latest.Disks {
 		if d.Verdict != nil {
@@ -149,9 +152,10 @@ func (w *Watcher) look(now time.Time, isAsked bool) (_ api.IO, isRipe bool) {
 		}
 	}
 	w.slow.Store(&slow)
-	return w.latest, w.isRipe
+	return w.latest, w.isSettled
 }
 
+// endSpells drops every disk's verdict, and what was known of its past (see spell.go).
 func (w *Watcher) endSpells() {
 	for _, d := range w.disks.list {
 		d.spell = spell{}

@@ -15,6 +15,10 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
+// This file translates a host path into the path at which a container sees the file, so that du can print /cache/x in
+// place of /var/lib/kubelet/pods/UID/volumes/kubernetes.io~empty-dir/cache/x. A tree is one folder that is walked
+// (trees.go).
+
 // view says where a container sees a folder of the host.
 type view struct{ onHost, inContainer string }
 

@@ -12,6 +12,10 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
+// This file measures what is growing, once the walk has ended. It takes the files and folders that the walk found to
+// have changed lately (the leaders, see ranking.go), measures them twice, watchFor apart, and takes the difference as
+// their rate.
+
 const (
 	// What had not changed for restAfter when the walk started is at rest, and is not watched.
 	restAfter = 10 * time.Second
@@ -19,7 +23,7 @@ const (
 	watchFor = time.Second
 )
 
-// growth is what two looks at the lately changed files and folders have shown. A second walk would show the same, and
+// growth is the result of those two measurements. Walking everything a second time would give the same rates, and
 // double the wait for a large tree.
 type growth struct {
 	// activeSince is the time, in Unix nanoseconds, before which a change does not count as recent.
@@ -51,6 +55,8 @@ func (j *job) watch(ctx context.Context) growth {
 			isAtRest := e.changed < g.activeSince || e.isFolder && e.score < g.activeSince
 			return e.tree.err != nil || isAtRest
 		})
+		// If even the last entry of a full ranking of recent changes is active, more that are active may have fallen
+		// off its end.
 		if len(active) == rankingSize && recent != &j.leaders.largestFiles {
 			j.gaps.add("more has changed lately than can be watched, so some growth may be missed", active[0].tree.path)
 		}
@@ -88,7 +94,8 @@ func (j *job) look(ctx context.Context, entries []entry, started time.Time) map[
 	return samples
 }
 
-// measure returns the size of a file, or that of a folder without the subfolders that it had when the watch started.
+// measure returns the size of a file or a folder. For a folder it counts the files directly in it, and the subfolders
+// made since started. Older subfolders are left out: any that is changing is watched by itself.
 func (j *job) measure(ctx context.Context, root dirfd.Dir, e entry, started time.Time) (tally, error) {
 	folder, _ := stats.Beneath(e.tree.path, e.path)
 	if !e.isFolder {

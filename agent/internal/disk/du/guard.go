@@ -19,6 +19,10 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
+// This file keeps a walk from getting in the way of an unmount. An open folder makes umount fail with EBUSY, so a tree
+// (one folder to walk) is opened only through withOpen, which gives it up as soon as the kubelet is about to unmount
+// it.
+
 // guardInterval is how often an open tree is checked against the latest tick.
 const guardInterval = 10 * time.Millisecond
 

@@ -28,7 +28,8 @@ type job struct {
 	name    string
 	scope   Scope
 	started time.Time
-	// mountPoints has the names of those in each folder. Even a look at one can make its unmount fail.
+	// mountPoints has, for each folder, the names in it that are mount points. A scan skips those without a stat, since
+	// even that can make an unmount fail.
 	mountPoints map[string][]string
 
 	// The goroutines of a scan share these.
@@ -52,6 +53,8 @@ func (j *job) progress() api.Contents {
 	return api.Contents{Name: j.name, Time: j.started, Walking: true, WalkedBytes: j.bytes.Load(), WalkedInodes: j.inodes.Load()}
 }
 
+// run scans each tree (scan.go), which also fills j.leaders with the largest and the latest entries. It then measures
+// which of those grow (growth.go), and puts the answer together.
 func (j *job) run(ctx context.Context) api.Contents {
 	for _, t := range j.trees {
 		if t.followLinks {
@@ -108,6 +111,7 @@ func (j *job) describeTree(t *tree, growth growth) api.Tree {
 		return described
 	}
 	described.UsedBytes, described.InodesUsed = &t.total.bytes, &t.total.inodes
+	// Only a tree that is a whole filesystem can be compared with what df says.
 	if mount, _ := j.walker.node.Load().Mounts.Containing(t.path); mount.Point == t.path && mount.Root == "/" {
 		described.FilesystemUsedBytes = t.usedByDf
 	}

@@ -14,6 +14,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/walk"
 )
 
+// This file walks one tree, which is a folder with all that is below it, and adds up its size. On the way it offers
+// each file and folder to the job's leaders, which keep only the largest and the latest (ranking.go).
+
 const (
 	// readers is how many goroutines of one scan read folders at a time. Beyond the number of cores they still help,
 	// by keeping a disk's queue full.
@@ -24,7 +27,8 @@ const (
 	bufferSize = 16 << 10
 	// maxLinked bounds the files that a scan remembers until it has met all of their hard links.
 	maxLinked = 400_000
-	// A folder is not worth naming if one entry in it has more than this share of it.
+	// A folder is not listed if one entry in it has more than this share of it. If /a has 10 GiB and /a/b has 9.5 GiB
+	// of that, it is /a/b that the user wants to see.
 	dominantShare = 0.9
 )
 
@@ -70,19 +74,21 @@ type scan struct {
 	device uint64
 	// bornAfter leaves out the subfolders that were made earlier, in Unix nanoseconds.
 	bornAfter int64
-	// counts is false for a second look, which adds nothing to the job's progress and leaders.
-	counts bool
-	// reading has a token for each goroutine that is not waiting for others.
+	// isFirstWalk is false when growth.go measures a folder again. That adds nothing to the job's progress and leaders.
+	isFirstWalk bool
+	// reading is a semaphore that limits the scan to readers goroutines at work. Each holds a token in it while it
+	// reads.
 	reading chan struct{}
 
 	linksMutex sync.Mutex
-	// linksLeft is how many more names each inode has, of those that were met and have several.
+	// linksLeft has, for each file with several hard links, how many of its names have not been met yet. It is
+	// forgotten at the last.
 	linksLeft map[uint64]uint32
 }
 
 // scanTree measures a whole tree, and offers its files and folders to the job's leaders.
 func (j *job) scanTree(ctx context.Context, t *tree, root dirfd.Dir) (tally, error) {
-	s := scan{ctx: ctx, job: j, tree: t, bornAfter: math.MinInt64, counts: true}
+	s := scan{ctx: ctx, job: j, tree: t, bornAfter: math.MinInt64, isFirstWalk: true}
 	return s.run(root, t.path)
 }
 
@@ -105,7 +111,7 @@ func (s *scan) folder(dir dirfd.Dir, hostPath string, self dirfd.Stat, depth int
 	} else {
 		sum.tally = s.deepFolder(dir, hostPath, self)
 	}
-	if !s.counts || s.ctx.Err() != nil {
+	if !s.isFirstWalk || s.ctx.Err() != nil {
 		return sum.tally
 	}
 	s.job.bytes.Add(tallyOf(self).bytes)
@@ -148,6 +154,7 @@ func (s *scan) entries(dir dirfd.Dir, hostPath string, depth int) folderSum {
 			own.addEntry(s.subfolder(dir, hostPath, subfolder, stat, depth+1))
 		}
 	}
+	// Give up the token while only waiting, so that the helpers can hand off subfolders of their own.
 	if helped {
 		<-s.reading
 		helpers.Wait()
@@ -188,7 +195,7 @@ func (s *scan) file(folder string, name dirfd.Name, stat dirfd.Stat) tally {
 		return tally{}
 	}
 	size, leaders := tallyOf(stat), &s.job.leaders
-	if !s.counts {
+	if !s.isFirstWalk {
 		return size
 	}
 	s.job.bytes.Add(size.bytes)

@@ -14,6 +14,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
+// This file turns the name that the user gave, of a pod, a claim, a volume or a path, into the folders to walk. It
+// works from the agent's latest report (node, in du.go).
+
 // target is what a name stands for.
 type target struct {
 	trees []*tree
@@ -64,6 +67,8 @@ func (n *node) lookUp(name string, scope Scope) (target, error) {
 	return target{}, cmp.Or(err, fmt.Errorf("this node has no pod, claim or volume with files that is named %q: %s", name, hint))
 }
 
+// addPod adds a tree for each part of a pod, such as an emptyDir or a layer. A part with no folder is only listed with
+// its size, and so is a volume in memory if the scope forbids a look inside.
 func (n *node) addPod(to *target, pod api.Pod, scope Scope) {
 	spec := n.Cluster.Pods[types.UID(pod.UID)] // It is nil without the API server.
 	to.podUIDs = append(to.podUIDs, pod.UID)
@@ -99,8 +104,11 @@ func partName(part api.Part) string {
 	return string(part.Kind) + " " + part.Name
 }
 
-// volumeTrees returns the trees of a claim or a PersistentVolume. The ledger has the folder of a local volume even while
-// no pod mounts it, and a walk there keeps no mount busy. It may also have what a deleted claim of that name has left.
+// volumeTrees returns the trees of a claim or a PersistentVolume. It has two sources.
+//
+// The first is the disks' ledgers, which have the folder of a local volume even while no pod mounts it. They may also
+// have the folder that a deleted claim of the same name has left. The second is the volume's mount. That is walked only
+// if no ledger has a folder for the claim on the same device, since a walk of the plain folder keeps no mount busy.
 func (n *node) volumeTrees(name string) (trees []*tree, _ error) {
 	i := slices.IndexFunc(n.report.Volumes, func(v api.Volume) bool {
 		isItsName := name != "" && name == v.Name()

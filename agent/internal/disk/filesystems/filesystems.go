@@ -14,7 +14,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
-// Lines gives the least that must stay free on a filesystem, where there is such a line.
+// Lines gives a filesystem's eviction lines: the least that must stay free on it. Either is nil if there is no such
+// line.
 type Lines func(api.Filesystem) (bytes, inodes *int64)
 
 // Describer remembers recent samples, to give rates. Its zero value is ready.
@@ -24,7 +25,8 @@ type Describer struct {
 	Pending bool
 }
 
-// identity tells filesystems apart. The folders of one device can have sizes of their own.
+// identity tells filesystems apart. The device is not enough, since two folders of one device can each have a size of
+// their own, as with project quotas.
 type identity struct {
 	device       stats.Device
 	root, source string
@@ -41,6 +43,8 @@ func observe(series *stats.Series, fs api.Filesystem, free, line *int64) (o outl
 	if free == nil {
 		return o
 	}
+	// The series follows what is used up, so it gets the free amount negated: a disk that fills then has a positive
+	// rate.
 	series.Observe(fs.Time, -*free)
 	room := *free - ptr.Deref(line, 0)
 	if rate, known := series.Rate(); known && fs.HasFreshSample() {

@@ -125,6 +125,7 @@ func (c *claims) update(in *input, folders []string) (changed bool) {
 	}
 	c.updatedAt = now
 	found := map[string]owners.LocalVolume{}
+	// keep adds a volume to found, if its folder is on one of the node's own disks.
 	keep := func(v fetchedVolume) {
 		if _, have := found[v.name]; have || v.Path == "" {
 			return
@@ -135,7 +136,42 @@ func (c *claims) update(in *input, folders []string) (changed bool) {
 		}
 	}
 	c.findInUse(in, keep)
-	// The candidates are the folders with a volume's name, and all volumes known so far. Those in use have just been found.
+	c.findIdle(folders, found, keep)
+	_, _ = c.lookups.Prune(now) // A volume that cannot be fetched shows as a plain folder.
+	if maps.Equal(found, c.known) {
+		return false
+	}
+	c.known = found
+	if err := store.Save(c.options.Store, formats.Claims, found); err != nil {
+		c.options.Log.Warn("The names of local volumes were not saved", "error", err)
+	}
+	return true
+}
+
+// findInUse finds the volumes of the pods that run. Most are known from their mounts. A PersistentVolume of the type
+// hostPath has no mount on the node, so a claim that is not mounted is looked up in the API server.
+func (c *claims) findInUse(in *input, keep func(fetchedVolume)) {
+	mounted := map[string]bool{}
+	for _, v := range in.volumes {
+		claim := v.Namespace + "/" + v.Claim
+		mounted[claim] = true
+		if v.Claim != "" && v.PersistentVolume != "" {
+			keep(fetchedVolume{v.PersistentVolume, owners.LocalVolume{Claim: claim, Path: in.folderOf(v)}})
+		}
+	}
+	for _, pod := range in.Cluster.Pods {
+		for _, name := range kube.Claims(pod) {
+			if claim := pod.Namespace + "/" + name; pod.Status.Phase == corev1.PodRunning && !mounted[claim] {
+				v, _ := c.get(claim, lookup.Forever)
+				keep(v)
+			}
+		}
+	}
+}
+
+// findIdle finds the volumes that no running pod uses, and so are not in found yet. The candidates are the folders that
+// are named like a volume, and the volumes that were known before.
+func (c *claims) findIdle(folders []string, found map[string]owners.LocalVolume, keep func(fetchedVolume)) {
 	candidates := map[string]owners.LocalVolume{}
 	for _, dir := range folders {
 		if name := provisionedName.FindString(path.Base(dir)); name != "" {
@@ -154,35 +190,6 @@ func (c *claims) update(in *input, folders []string) (changed bool) {
 			keep(latest)
 		} else if !answered && was.Claim != "" {
 			found[name] = was
-		}
-	}
-	_, _ = c.lookups.Prune(now) // A volume that cannot be fetched shows as a plain folder.
-	if maps.Equal(found, c.known) {
-		return false
-	}
-	c.known = found
-	if err := store.Save(c.options.Store, formats.Claims, found); err != nil {
-		c.options.Log.Warn("The names of local volumes were not saved", "error", err)
-	}
-	return true
-}
-
-// findInUse finds the volumes of the pods that run. One of the type hostPath has no mount on the node.
-func (c *claims) findInUse(in *input, keep func(fetchedVolume)) {
-	mounted := map[string]bool{}
-	for _, v := range in.volumes {
-		claim := v.Namespace + "/" + v.Claim
-		mounted[claim] = true
-		if v.Claim != "" && v.PersistentVolume != "" {
-			keep(fetchedVolume{v.PersistentVolume, owners.LocalVolume{Claim: claim, Path: in.folderOf(v)}})
-		}
-	}
-	for _, pod := range in.Cluster.Pods {
-		for _, name := range kube.Claims(pod) {
-			if claim := pod.Namespace + "/" + name; pod.Status.Phase == corev1.PodRunning && !mounted[claim] {
-				v, _ := c.get(claim, lookup.Forever)
-				keep(v)
-			}
 		}
 	}
 }

@@ -18,9 +18,17 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/pace"
 )
 
+// This file gathers the evidence that is needed before a folder is offered for deletion. Package owners calls a folder
+// that nothing is known to refer to a suspect, and asks for a check of it. The evidence has two parts:
+//
+//   - A verdict from package unused, on whether any process, mount or device uses the folder.
+//   - The cluster's list of PersistentVolumes, since the folder may be a volume that no pod uses just now.
+
 const (
-	// A check reads every process, so it is paced by its own cost: to newSuspectCPU of a core while a suspect waits for a first
-	// verdict, and to recheckCPU otherwise, each within its bounds. A printed command checks again, so an old verdict does no harm.
+	// A check reads every process, so the rest after it depends on how long it took. While a suspect waits for its
+	// first verdict, checks may take newSuspectCPU of a core, and otherwise recheckCPU, each within the bounds beside
+	// it. After a check of 100 ms, that is about 5 s or 100 s. An old verdict does no harm, since the printed command
+	// checks again before it deletes.
 	newSuspectCPU, soonestForNew, latestForNew = 0.02, 2 * time.Second, 20 * time.Second
 	recheckCPU, soonestRecheck, latestRecheck  = 0.001, 15 * time.Second, 5 * time.Minute
 	// relistAfter is how long a list of the PersistentVolumes serves, while no suspect is new.
@@ -56,8 +64,9 @@ func (i *investigator) want(checks []owners.Check) {
 	}
 }
 
-// listState is the state of the list of PersistentVolumes in some evidence. A listed volume keeps its folder from being
-// offered for deletion, and from wanting a check. So no check may come to renew the list, and run has to look after it.
+// listState is the state of the list of PersistentVolumes in some evidence. The list is normally fetched as part of a
+// check. But once it shows that a suspect is a volume, no check of that folder is wanted any more, and so nothing would
+// ever renew the list. That is why run looks at its state too.
 type listState int
 
 const (
@@ -116,7 +125,8 @@ func (i *investigator) run(ctx context.Context, latest func() *input, changed fu
 			endedAt, cost = time.Now(), time.Since(started)
 			changed()
 		}
-		// The rest grows shorter when a folder that was changing has had its time of quiet, so it is worked out again and again.
+		// Sleep only briefly, and not for the whole rest: restBetween gets shorter as soon as a folder that was
+		// changing has been quiet for long enough.
 		next = time.Now().Add(soonestForNew)
 	}
 }
@@ -129,7 +139,8 @@ func restBetween(checks []owners.Check, last *owners.Evidence, cost time.Duratio
 	return min(max(pace.Interval(cost, recheckCPU), soonestRecheck), latestRecheck)
 }
 
-// awaitsVerdict reports whether a folder has not been checked, or lacked only a time of quiet that has passed by now.
+// awaitsVerdict reports whether a new check is urgent for one of c's folders. It is if the folder has never been
+// checked, or if it had no user but had only just changed, and unused.QuietFor has passed since that change.
 func awaitsVerdict(e *owners.Evidence, c owners.Check) bool {
 	return slices.ContainsFunc(c.Folders, func(folder unused.Folder) bool {
 		v, checked := e.Verdicts[folder]

@@ -1,34 +1,30 @@
 package ledger
 
 import (
-	"cmp"
 	"context"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/plimsoll-io/plimsoll/agent/internal/disk/owners"
 	"github.com/plimsoll-io/plimsoll/agent/internal/disk/podfolders"
-	"github.com/plimsoll-io/plimsoll/agent/internal/source/cri"
 	"github.com/plimsoll-io/plimsoll/internal/beat"
-	"github.com/plimsoll-io/plimsoll/internal/fspath"
-	"github.com/plimsoll-io/plimsoll/internal/linux"
-	"github.com/plimsoll-io/plimsoll/internal/linux/dirfd"
 	"github.com/plimsoll-io/plimsoll/stats"
 	"github.com/plimsoll-io/plimsoll/stats/account"
 )
+
+// This file has the goroutine that keeps the owners.Map, which says whose each folder is, up to date. One round of it
+// is a gathering: it looks for the pods' folders and the claims, and makes a new Map if those or any other source have
+// changed. It sleeps until the agent's loop, a helper goroutine, a reader or its own timer wakes it.
 
 const (
 	// gatherGap is the least time between two gatherings, and askGap between two that only a reader asks for.
 	gatherGap, askGap = 200 * time.Millisecond, 500 * time.Millisecond
 	// A new pod's folders appear one by one, so searches go on for settleFor after a change, settleEvery apart.
 	settleFor, settleEvery = 3 * time.Second, time.Second
-	// suspectEvery is how often a Map is made while a suspect waits for its time to pass.
+	// A folder becomes a suspected orphan only after nothing has referred to it for some seconds. suspectEvery is how
+	// often a Map is made while such a wait is running.
 	suspectEvery = 2 * time.Second
 	// Some changes show nowhere, such as that of a link in a hostPath. So everything is gathered again after refreshAfter.
 	refreshAfter = time.Minute
@@ -62,18 +58,22 @@ type gatherer struct {
 	done   beat.Mark
 
 	// Only run's goroutine uses the rest.
+	// search is the input of the search for pods' folders, and pods what it found at searchedAt. changedAt is the last sign that
+	// pods have come or gone, after which the search is repeated for settleFor.
 	search                podfolders.Input
 	pods                  []podfolders.Pod
 	searchedAt, changedAt time.Time
 	mapped                mapSources
-	plans                 map[stats.Device]*account.Plan
+	// plans is what the accounts were last told to measure.
+	plans map[stats.Device]*account.Plan
 }
 
 // mapSources is what the last Map was made from, and when.
 type mapSources struct {
-	at       time.Time
-	input    *input
-	runtime  runtimeState
+	at      time.Time
+	input   *input
+	runtime runtimeState
+	// answered is true if the API server and the runtime were both answering.
 	answered bool
 	evidence *owners.Evidence
 }
@@ -131,11 +131,12 @@ func (g *gatherer) run(ctx context.Context) {
 // gather makes a new Map if anything that it is made from has changed. It returns when to gather next, or the zero time.
 func (g *gatherer) gather(in *input, now time.Time) (next time.Time) {
 	last, runtime, evidence := g.result.Load(), g.runtime.latest(), g.investigator.latest.Load()
-	was, answered := g.mapped, in.Cluster.Current() && runtime.inventory != nil && runtime.err == nil && !g.runtime.isSilent()
+	was := g.mapped
+	answered := in.Cluster.Current() && runtime.inventory != nil && runtime.err == nil && !g.runtime.isSilent()
 	podsChanged, claimsChanged := g.findPods(in, now), g.claims.update(in, *g.volumeFolders.Load())
 	sourcesChanged := in.hasNewsSince(was.input) || runtime.inventory != was.runtime.inventory || answered != was.answered || evidence != was.evidence
-	// Each gathering sets the timer anew. If one that came just short of suspectEvery made no Map, the wait would nearly
-	// double. So one in the second half of the wait makes it early.
+	// Every gathering restarts the timer. Say one comes for another reason 1.9 s after the last Map. If it made no Map,
+	// the next would come at 3.9 s in place of 2 s. So any gathering after half of suspectEvery makes one.
 	isDueForSuspect := last != nil && last.owners.AwaitsSuspect && now.Sub(was.at) >= suspectEvery/2
 	isDue := isDueForSuspect || now.Sub(was.at) >= refreshAfter
 
@@ -177,7 +178,8 @@ func (g *gatherer) findPods(in *input, now time.Time) (changed bool) {
 	return !reflect.DeepEqual(before, g.pods)
 }
 
-// setPlans hands over the plans that have changed. The accounts cut their areas anew for each one.
+// setPlans tells the accounts what to measure. A new plan costs an account work, so a plan that is equal to the last
+// one is handed over as the same pointer.
 func (g *gatherer) setPlans(plans map[stats.Device]*account.Plan) {
 	for device, plan := range plans {
 		if reflect.DeepEqual(plan, g.plans[device]) {
@@ -186,77 +188,4 @@ func (g *gatherer) setPlans(plans map[stats.Device]*account.Plan) {
 	}
 	g.plans = plans
 	g.accounts.Set(plans)
-}
-
-// describeNode reads what else a Map needs.
-func (g *gatherer) describeNode(last *gathered) owners.Node {
-	from, host := g.mapped, g.options.Host
-	in := from.input
-	node := owners.Node{
-		Now: from.at, Mounts: in.Mounts, Layout: in.Kubelet.Layout, Cluster: in.Cluster, HostWalk: g.options.HostWalk,
-		Pods: in.withInlineVolumes(g.pods), Inventory: cmp.Or(from.runtime.inventory, &cri.Inventory{}), InventoryAt: from.runtime.confirmedAt,
-		Claims: g.claims.known, Evidence: from.evidence, Program: programPath(host), Resolved: map[string]string{},
-	}
-	// A machine with neither pods nor a runtime has nobody to tell apart from the host.
-	if len(g.pods) > 0 || in.Kubelet.Runtime != nil {
-		node.Disks = in.nodeDisks()
-	}
-	if last != nil {
-		node.UnreferencedSince = last.owners.UnreferencedSince
-	}
-	if !from.answered {
-		node.Unanswered = "it may be in use: the API server and the runtime must both answer first"
-	}
-	for _, written := range linkedPaths(node) {
-		node.Resolved[written] = fspath.Resolve(host, in.Mounts, written)
-	}
-	isLocal := func(dir string) bool { return dir != "" && in.Mounts.KindOnPath(dir) == stats.Local }
-	if dir := node.Inventory.Layers; isLocal(dir) {
-		entries, _ := os.ReadDir(host.Path(dir)) // What cannot be listed is not called an orphan.
-		for _, entry := range entries {
-			node.LayerFolders = append(node.LayerFolders, entry.Name())
-		}
-	}
-	if dir := node.Resolved[owners.JournalFolder]; isLocal(dir) {
-		node.Journal = readJournal(host.Path(dir))
-	}
-	return node
-}
-
-// linkedPaths returns the paths that people have written, and that may lead through links.
-func linkedPaths(node owners.Node) []string {
-	paths := []string{owners.JournalFolder}
-	for _, pod := range node.Cluster.Pods {
-		for _, v := range pod.Spec.Volumes {
-			if v.HostPath != nil {
-				paths = append(paths, v.HostPath.Path, filepath.Clean(v.HostPath.Path))
-			}
-		}
-	}
-	for _, v := range node.Evidence.Volumes {
-		paths = append(paths, v.Path)
-	}
-	slices.Sort(paths)
-	return slices.Compact(paths)
-}
-
-// programPath returns how root on the node can run this program. The node has no plimsoll of its own, but its root can run the
-// one in the agent's container. With the agent gone, that fails.
-func programPath(host stats.Host) string {
-	program, _ := os.Executable()
-	if host.Path("/") != "/" {
-		return linux.Kernel{}.Process(os.Getpid(), "root") + program
-	}
-	return program
-}
-
-// readJournal lists the archived files in the folder of each machine and namespace. One that cannot be read is left out, and stays.
-func readJournal(dir string) (files []owners.JournalFile) {
-	names, _ := fs.Glob(os.DirFS(dir), "*/"+owners.ArchivedJournal)
-	for _, name := range names {
-		if info, err := os.Lstat(filepath.Join(dir, name)); err == nil && info.Mode().IsRegular() {
-			files = append(files, owners.JournalFile{LastWrite: info.ModTime(), Bytes: info.Sys().(*syscall.Stat_t).Blocks * dirfd.BlockSize})
-		}
-	}
-	return files
 }

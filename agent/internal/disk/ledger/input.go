@@ -11,7 +11,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
-// input is what the loop hands over.
+// input is what the agent's loop hands to the gatherer (gather.go) at each tick. An unchanged mount table keeps its
+// pointer, so tables are compared with ==.
 type input struct {
 	source.Facts
 	volumes []api.Volume
@@ -22,8 +23,11 @@ func (in *input) hasNewsSince(last *input) bool {
 	sameVolume := func(a, b api.Volume) bool {
 		return a.Claim == b.Claim && a.Inline == b.Inline && len(a.Mountpoints) == len(b.Mountpoints)
 	}
-	return last == nil || in.movesPodsSince(last) || in.Cluster.Changes != last.Cluster.Changes || in.Cluster.Current() != last.Cluster.Current() ||
-		!slices.EqualFunc(in.volumes, last.volumes, sameVolume)
+	if last == nil || in.movesPodsSince(last) {
+		return true
+	}
+	clusterChanged := in.Cluster.Changes != last.Cluster.Changes || in.Cluster.Current() != last.Cluster.Current()
+	return clusterChanged || !slices.EqualFunc(in.volumes, last.volumes, sameVolume)
 }
 
 // movesPodsSince reports whether pods may have other folders. A container that starts or exits changes the mount table.
@@ -46,7 +50,8 @@ func (in *input) isNodeDisk(device stats.Device) bool { return slices.Contains(i
 
 // folderOf returns the folder on a node disk that a mounted volume shows, or "" if the volume is anything else.
 func (in *input) folderOf(v api.Volume) string {
-	// Of a volume's mounts, those that are not subPaths show the most.
+	// A volume can have several mounts, and that of a subPath shows only a subfolder. The one with the shortest Root
+	// shows it all.
 	var widest stats.Mount
 	for _, point := range v.Mountpoints {
 		if mount, _ := in.Mounts.Containing(point); mount.Point == point && (widest.Root == "" || len(mount.Root) < len(widest.Root)) {
@@ -60,8 +65,9 @@ func (in *input) folderOf(v api.Volume) string {
 	return dir
 }
 
-// withInlineVolumes adds to the pods their inline CSI volumes that are folders on a node disk. A driver may as well mount a
-// folder that outlasts the pod, so one counts only if it is named after the volume.
+// withInlineVolumes adds to the pods their inline CSI volumes that are folders on a node disk. A driver might also
+// mount a shared folder that outlasts the pod, which is not the pod's usage. So a folder counts only if its path has
+// the volume's handle in it.
 func (in *input) withInlineVolumes(pods []podfolders.Pod) []podfolders.Pod {
 	pods = slices.Clone(pods)
 	for _, v := range in.volumes {

@@ -13,6 +13,11 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
+// This file keeps the inventory, which is the container runtime's list of its images and containers. Listing it is
+// costly. So a check first looks for a sign of change: a new mount table, or a write to one of the runtime's index
+// files. With none, it only asks the runtime for its name, to see that it is alive, and takes the old inventory as
+// confirmed.
+
 const (
 	// The inventory is checked at most every askGapWhileRead while a fresh one is needed, and otherwise every askGapAtRest. A check
 	// that finds no change is cheap. The inventory is listed anew after a change, and in any case once it is listFor old. Listings
@@ -27,7 +32,8 @@ const (
 
 // runtimeState is the latest that is known of what the runtime stores.
 type runtimeState struct {
-	// inventory is nil until a listing has worked. It is known to have been right at confirmedAt.
+	// inventory is nil until a listing has worked. It is known to have been right at confirmedAt. triedAt is the time
+	// of the last check, and err its error. A failed check keeps the inventory from before.
 	inventory            *cri.Inventory
 	confirmedAt, triedAt time.Time
 	err                  error
@@ -38,7 +44,8 @@ type runtimeWatcher struct {
 	options Options
 	state   atomic.Pointer[runtimeState]
 	wake    beat.Alarm
-	// askedAt is nil unless a question is open. checked is at the start of the last check that has ended.
+	// askedAt is when ask started the check that is still to end, or nil if there is none. checked has the time at
+	// which the last finished check began, and is what callers of ask wait for.
 	askedAt atomic.Pointer[time.Time]
 	checked beat.Mark
 
@@ -57,6 +64,7 @@ func newRuntimeWatcher(options Options) *runtimeWatcher {
 
 func (w *runtimeWatcher) latest() runtimeState { return *w.state.Load() }
 
+// isSilent reports whether a check has been waiting for so long that the runtime counts as not answering.
 func (w *runtimeWatcher) isSilent() bool {
 	asked := w.askedAt.Load()
 	return asked != nil && time.Since(*asked) >= silentAfter
@@ -69,7 +77,8 @@ func (w *runtimeWatcher) ask(isNeeded bool) (await func(context.Context)) {
 	if isNeeded {
 		gap = askGapWhileRead
 	}
-	if w.checked.Reached(now.Add(-gap)) && !w.latest().triedAt.IsZero() || !w.askedAt.CompareAndSwap(nil, &now) {
+	isRecent := w.checked.Reached(now.Add(-gap)) && !w.latest().triedAt.IsZero()
+	if isRecent || !w.askedAt.CompareAndSwap(nil, &now) {
 		return func(context.Context) {}
 	}
 	w.wake.Ring()

@@ -13,15 +13,19 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
+// This file lists a pod's storage limits, each with what counts against it, and words the warning about one. limits.go
+// decides when to warn.
+
 // limit is one storage limit of a pod, and what counts against it.
 type limit struct {
-	// of is as in api.NearLimit.
+	// of says what has the limit, such as "pod", "container app" or "emptyDir cache".
 	of         string
 	size, used int64
 	sampled    time.Time
 	// forecast is the seconds until it is reached, if there is growth.
 	forecast *float64
-	// parts has those that can count against it.
+	// parts has the pod's emptyDirs, layers and logs that count against it, so that the message can name the largest.
+	// It is empty for the limit of a single volume.
 	parts []api.Part
 	// inMemory means that the limit is a filesystem's size: writes fail there, and the pod is not evicted.
 	inMemory bool
@@ -45,7 +49,8 @@ func limitsOf(pod api.Pod) (limits []limit) {
 			own := only(func(p api.Part) bool {
 				return p.Name == part.Name && (p.Kind == api.PartLayer || p.Kind == api.PartLogs)
 			})
-			// Where images have a disk of their own, the kubelet holds only the log to a container's limit.
+			// A container's limit covers its layer and its log. But where images have a disk of their own, the kubelet
+			// counts only the log. That shows here as a LimitUsedBytes below the sum of the two.
 			if ptr.Deref(part.LimitUsedBytes, 0) < sizeOf(own) {
 				own = slices.DeleteFunc(own, func(p api.Part) bool { return p.Kind == api.PartLayer })
 			}

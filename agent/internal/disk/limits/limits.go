@@ -45,8 +45,9 @@ type watched struct {
 	soonest *float64
 	// nearAt is when each limit was last near.
 	nearAt map[string]time.Time
-	// warned and urged are when the first and the second Event were posted.
-	warned, urged time.Time
+	// warnedAt is when the pod last got any Event, and warnedImminentAt when it last got one for a limit that was
+	// imminent.
+	warnedAt, warnedImminentAt time.Time
 }
 
 // New returns a Watch that posts its Events with emit.
@@ -89,7 +90,8 @@ func (w *Watch) look(node source.Facts, pods []api.Pod) {
 	}
 }
 
-// nearest returns, of the limits that are near, the one that will be reached first.
+// nearest adds a sample to the trend of each limit (see limit.go), and updates p.soonest. It returns, of the limits
+// that are near, the one that will be reached first, or the fullest if none is growing.
 func (p *watched) nearest(limits []limit, now time.Time) (limit, bool) {
 	var near []limit
 	p.soonest = nil
@@ -121,10 +123,10 @@ func (l limit) isNear() bool     { return l.share() >= nearShare || l.seconds() 
 // warn posts an Event when a limit has come near, and one more when it is about to be reached.
 func (w *Watch) warn(p *watched, pod *corev1.Pod, l limit, now time.Time) {
 	switch {
-	case l.seconds() < imminent.Seconds() && now.Sub(p.urged) >= repeatAfter:
-		p.warned, p.urged = now, now
-	case now.Sub(p.warned) >= repeatAfter:
-		p.warned = now
+	case l.seconds() < imminent.Seconds() && now.Sub(p.warnedImminentAt) >= repeatAfter:
+		p.warnedAt, p.warnedImminentAt = now, now
+	case now.Sub(p.warnedAt) >= repeatAfter:
+		p.warnedAt = now
 	default:
 		return
 	}

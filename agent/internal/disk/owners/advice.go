@@ -13,8 +13,13 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
-// This file is the only place where a folder gets a command that deletes it. That nothing is known to refer to a folder only makes
-// it a suspect. It takes evidence from every side that nothing uses it, and the command then looks again before it acts.
+// This file decides whether the ledger may print a command that deletes a folder. It is the only place that does so.
+//
+// A suspect is an owner (a line of the ledger) that nothing is known to refer to, such as the folder of a pod that no
+// longer exists. That alone does not earn it a command. The API server and the runtime must both be answering, no
+// hostPath or PersistentVolume may overlap its folders, and package unused must have found no user of them in the
+// kernel. This package does no I/O, so it asks for that last check through owner.toCheck, and a later Map finds the
+// answer in Node.Evidence. The printed command checks once more before it deletes.
 
 // removal is a way to delete an owner's folders.
 type removal struct {
@@ -24,14 +29,16 @@ type removal struct {
 	command, risk string
 }
 
-// suspect offers a removal of an owner if the evidence allows it. Otherwise it says what uses the owner, or what is not known.
-func (m *mapper) suspect(o *owner, r removal) {
+// markSuspect marks an owner as a suspect, and gives it the removal's command if nothing speaks against that. Otherwise
+// it adds the first objection to the owner's Detail: what uses the folders, or what is not known.
+func (m *mapper) markSuspect(o *owner, r removal) {
 	if len(r.folders) == 0 {
 		return
 	}
 	o.isSuspect = true
 	objection := cmp.Or(m.Unanswered, m.volumeOverlapping(r.folders))
-	// A dead container's folders are the runtime's, so no PersistentVolume is asked for on its account.
+	// A folder that seems to be nobody's may be a PersistentVolume that no pod uses just now, so the cluster's volumes
+	// have to be listed. A dead container's folders are known to be the runtime's, and need no such list.
 	needsVolumes := r.kind == api.OwnerOrphans
 	if objection == "" {
 		o.toCheck = Check{r.folders, needsVolumes}
@@ -57,11 +64,12 @@ func (m *mapper) suspect(o *owner, r removal) {
 		return
 	}
 	o.Kind, o.Risk = r.kind, r.risk
-	o.Command = guard(m.Program, r.folders, lastChange) + " && " + r.command
+	o.Command = recheckCommand(m.Program, r.folders, lastChange) + " && " + r.command
 }
 
-// guard returns the command that fails if anything has used the folders since their last known change, or uses them now.
-func guard(program string, folders []unused.Folder, lastChange time.Time) string {
+// recheckCommand returns a command that fails if the folders are in use, or have changed since lastChange. The flag
+// takes whole seconds, so the time is rounded up: a change at 12:00:00.4 gives --last-change=...12:00:01Z.
+func recheckCommand(program string, folders []unused.Folder, lastChange time.Time) string {
 	words := []string{program, "unused", "--last-change=" + lastChange.Truncate(time.Second).Add(time.Second).UTC().Format(time.RFC3339)}
 	if folders[0].Hidden {
 		words = append(words, "--hidden")
@@ -74,26 +82,28 @@ func guard(program string, folders []unused.Folder, lastChange time.Time) string
 
 // deletion is the removal of plain folders that belong to nobody.
 func deletion(risk string, dirs ...string) removal {
-	return removal{visible(dirs), api.OwnerOrphans, text.Shell(append([]string{"rm", "-rf", "--one-file-system"}, dirs...)...), risk}
+	return removal{visibleFolders(dirs), api.OwnerOrphans, text.Shell(append([]string{"rm", "-rf", "--one-file-system"}, dirs...)...), risk}
 }
 
-func visible(dirs []string) (folders []unused.Folder) {
+func visibleFolders(dirs []string) (folders []unused.Folder) {
 	for _, dir := range dirs {
 		folders = append(folders, unused.Folder{Path: dir})
 	}
 	return folders
 }
 
-func listing(dirs ...string) string {
+func listCommand(dirs ...string) string {
 	return text.Shell(slices.Concat([]string{"find"}, dirs, []string{"-xdev", "-ls"})...)
 }
 
 // volume is a folder that a pod's spec or a PersistentVolume names.
 type volume struct {
 	// user says whose it is, as in "a hostPath of pod shop/db".
-	user   string
+	user string
+	// places has the folder that its path leads to now, and any that it led to before a mount hid them.
 	places []fspath.Place
-	// isWide marks a folder such as /var/log. Agents of every kind mount those, which shows no use of each thing inside.
+	// isWide marks a folder such as /var/log or /var/lib/kubelet. Log shippers and other node agents mount those whole,
+	// so such a volume is no sign that one particular folder inside it is needed.
 	isWide bool
 }
 
@@ -107,9 +117,10 @@ func (m *mapper) volumeOverlapping(folders []unused.Folder) string {
 		if folder.Hidden {
 			mount, _ = fspath.Under(m.Mounts, folder.Path)
 		}
-		own := fspath.Place{Device: mount.Device, Path: fspath.Through(mount, folder.Path)}
+		suspect := fspath.Place{Device: mount.Device, Path: fspath.Through(mount, folder.Path)}
 		for _, v := range m.volumes {
-			if slices.ContainsFunc(v.places, func(p fspath.Place) bool { return own.Holds(p) || p.Holds(own) && !v.isWide }) {
+			overlaps := func(p fspath.Place) bool { return suspect.Holds(p) || p.Holds(suspect) && !v.isWide }
+			if slices.ContainsFunc(v.places, overlaps) {
 				return "it overlaps " + text.Clean(v.user)
 			}
 		}
@@ -141,7 +152,8 @@ func (m *mapper) listVolumes() (volumes []volume) {
 	return volumes
 }
 
-// heldOpen describes a deleted file that processes of the host still have open. They are using it, so no command ends them.
+// heldOpen describes a deleted file that a process of the host still has open. It gets no Command, since the only way
+// to free the space is to end a process that is using it. A pid of 0 stands for the files that were too many to name.
 func heldOpen(name, program string, pid int) api.Owner {
 	if pid == 0 {
 		return api.Owner{Kind: api.OwnerDeletedOpen, Name: "many files", Detail: "too many are held open to name them all"}

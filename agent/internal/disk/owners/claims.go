@@ -18,9 +18,11 @@ type LocalVolume struct {
 	Path     string `json:"path"`
 }
 
-// VolumeNamePart is in the name of each provisioned PersistentVolume, which provisioners put in its folder's.
+// VolumeNamePart begins the name of a provisioned PersistentVolume, "pvc-UID". Provisioners of local volumes put that
+// name into the name of the volume's folder.
 const VolumeNamePart = "pvc-"
 
+// addClaims gives each claim whose data is a folder on a node disk a line in the ledger, with the pods that use it.
 func (m *mapper) addClaims() {
 	users := map[string][]string{}
 	for _, pod := range m.Cluster.Pods {
@@ -41,7 +43,9 @@ func (m *mapper) addClaims() {
 		m.giveFolder(o)
 		m.giveHidden(o.Owner)
 	}
-	// These are known only from the evidence on a suspect, so they name nothing that is in plain sight.
+	// Evidence.Volumes is the cluster-wide list, which is fetched only while some folder is suspected of being an
+	// orphan. It serves to keep a claim's files that a mount hides from being taken for one. It names no visible
+	// folder: those come from m.Claims.
 	for _, name := range slices.Sorted(maps.Keys(m.Evidence.Volumes)) {
 		if v := m.Evidence.Volumes[name]; v.Claim != "" {
 			m.giveHidden(api.Owner{Kind: api.OwnerClaim, Name: v.Claim, Path: path.Clean(v.Path)})

@@ -10,6 +10,16 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kube"
 )
 
+// This file tells which of the runtime's images and containers (cri.Item) are garbage, and which a pod still needs.
+
+// containerKey names a container across its restarts. Each restart is a new item with the same key.
+type containerKey struct{ podUID, name string }
+
+// containerKeyOf takes an item that is a container, whose Pods has only the UID of its own pod.
+func containerKeyOf(container cri.Item) containerKey {
+	return containerKey{container.Pods[0], container.Name}
+}
+
 // Needs is what the pods that are bound to a node need of its runtime.
 type Needs struct {
 	// images has the UIDs of the live pods that name each image, by the runtime's spelling of its name.
@@ -17,12 +27,12 @@ type Needs struct {
 	// live has the UIDs of the pods that have not ended.
 	live map[string]bool
 	// lastDead has the newest dead container of each name in each pod.
-	lastDead map[[2]string]cri.Item
+	lastDead map[containerKey]cri.Item
 }
 
 // NeedsOf returns what pods need of an inventory's items.
 func NeedsOf(pods []*corev1.Pod, items []cri.Item) Needs {
-	n := Needs{images: map[string][]string{}, live: map[string]bool{}, lastDead: map[[2]string]cri.Item{}}
+	n := Needs{images: map[string][]string{}, live: map[string]bool{}, lastDead: map[containerKey]cri.Item{}}
 	for _, pod := range pods {
 		uid := string(kube.DiskUID(pod))
 		n.live[uid] = !kube.Finished(pod)
@@ -39,7 +49,7 @@ func NeedsOf(pods []*corev1.Pod, items []cri.Item) Needs {
 	}
 	for _, item := range items {
 		if item.Kind == cri.ItemContainer && !item.Live {
-			if key := [2]string{item.Pods[0], item.Name}; !item.Created.Before(n.lastDead[key].Created) {
+			if key := containerKeyOf(item); !item.Created.Before(n.lastDead[key].Created) {
 				n.lastDead[key] = item
 			}
 		}
@@ -82,5 +92,7 @@ func (n Needs) IsGarbage(item cri.Item) bool {
 	case item.Kind != cri.ItemContainer:
 		return false
 	}
-	return !n.live[item.Pods[0]] || n.lastDead[[2]string{item.Pods[0], item.Name}].ID != item.ID
+	key := containerKeyOf(item)
+	podHasEnded, hasNewerDead := !n.live[key.podUID], n.lastDead[key].ID != item.ID
+	return podHasEnded || hasNewerDead
 }

@@ -10,20 +10,24 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
-// This file is about the files that a mount hides. Whoever had them before the mount was made still has them.
+// This file finds owners for the files that a mount hides. Say a program wrote 5 GiB to /data, and a disk was then
+// mounted on /data. Those files still take space on the root disk, but no path leads to them.
+//
+// Paths named p are from the root of their filesystem, and a title is the record that a path is some owner's (see
+// titles.go).
 
 // bootFolders are the mount points beneath which a system can keep what it needs before they are mounted.
 var bootFolders = []string{"/boot", "/etc", "/nix", "/sysroot", "/usr"}
 
 // giveHidden gives a claim or a hostPath what lay at its path before something was mounted over it, or over a folder above it.
 func (m *mapper) giveHidden(o api.Owner) {
-	top, _ := m.Mounts.Containing(o.Path)
-	shown := fspath.Place{Device: top.Device, Path: fspath.Through(top, o.Path)}
+	current, _ := m.Mounts.Containing(o.Path)
+	visible := fspath.Place{Device: current.Device, Path: fspath.Through(current, o.Path)}
 	for _, place := range fspath.Places(m.Mounts, o.Path) {
-		if d := m.disks[place.Device]; d != nil && place != shown && d.titles[place.Path].owner == nil {
+		if d := m.disks[place.Device]; d != nil && place != visible && d.titles[place.Path].owner == nil {
 			hidden := &owner{Owner: o, namedFrom: minNotable}
 			hidden.Path, hidden.Detail = "", "what was in "+text.Clean(o.Path)+" before a mount hid it; a pod that started earlier may still use it"
-			if below, found := fspath.Under(m.Mounts, top.Point); found && below.Device == place.Device {
+			if below, found := fspath.Under(m.Mounts, current.Point); found && below.Device == place.Device {
 				hidden.ListCommand = findBeneath(below, o.Path, "-ls")
 			}
 			d.give(place.Path, hidden)
@@ -31,17 +35,19 @@ func (m *mapper) giveHidden(o api.Owner) {
 	}
 }
 
-// addHidden finds the other folders that a mount hides.
+// addHidden gives an owner to the folder beneath each mount point that has none yet. It is offered for deletion only if
+// it is not part of a volume, not in the kubelet's folder, and not needed for booting.
 func (m *mapper) addHidden() {
 	for _, mount := range m.Mounts.Mounts {
 		below, found := fspath.Under(m.Mounts, mount.Point)
 		d, p := m.disks[below.Device], fspath.Through(below, mount.Point)
-		// A folder is not hidden if the host has it, or something in it, mounted.
+		// The folder is not hidden if it, or something in it, is the source of a bind mount: the host then still
+		// reaches it.
 		showsIt := func(other stats.Mount) bool { return fspath.Within(p, other.Root) }
 		if !found || d == nil || d.titles[p].owner != nil || slices.ContainsFunc(d.Mounts, showsIt) {
 			continue
 		}
-		// What is hidden in a part of a pod goes with the pod.
+		// Files that are hidden inside a pod's emptyDir or layer are deleted with the pod, and stay in its usage.
 		if d.isInAPart(p) {
 			continue
 		}
@@ -57,7 +63,7 @@ func (m *mapper) addHidden() {
 		case mount.Point == "/var" || slices.ContainsFunc(bootFolders, func(dir string) bool { return fspath.Within(dir, mount.Point) }):
 			o.Detail += "; the system may need them while it boots"
 		default:
-			m.suspect(o, removal{
+			m.markSuspect(o, removal{
 				folders: []unused.Folder{{Path: mount.Point, Hidden: true}}, kind: api.OwnerOrphans,
 				command: findBeneath(below, mount.Point, "-mindepth 1 -delete"),
 				risk:    "They were written while nothing was mounted here, and may be the only copy. List them first.",

@@ -15,8 +15,10 @@ func (m *mapper) managedFolders() []string {
 	return append([]string{path.Join(m.Layout.Root, "pods"), m.Layout.PodLogs}, m.Inventory.Folders...)
 }
 
-// addHostPaths leaves out a path as wide as / or /var/log, and the kubelet's and the runtime's own folders: a pod that
-// mounts one of those is not why it is large. A path inside a part of a pod stays with that part.
+// addHostPaths gives each folder that a live pod mounts as a hostPath a line in the ledger, with the pods that mount
+// it. It leaves out a folder as wide as / or /var/log, and the kubelet's and the runtime's own folders: a pod that
+// mounts one of those is not why it is large. A path inside a part of a pod, such as an emptyDir, stays in that pod's
+// usage.
 func (m *mapper) addHostPaths() {
 	mountedBy := map[string][]string{}
 	for _, pod := range m.Cluster.Pods {
@@ -33,7 +35,8 @@ func (m *mapper) addHostPaths() {
 	}
 	managed := m.managedFolders()
 	for _, dir := range slices.Sorted(maps.Keys(resolved)) {
-		if m.Layout.IsGrouping(dir) || slices.ContainsFunc(managed, func(own string) bool { return fspath.Within(own, dir) || fspath.Within(dir, own) }) {
+		overlapsDir := func(other string) bool { return fspath.Within(other, dir) || fspath.Within(dir, other) }
+		if m.Layout.IsGrouping(dir) || slices.ContainsFunc(managed, overlapsDir) {
 			continue
 		}
 		pods := slices.Compact(slices.Sorted(slices.Values(resolved[dir])))
@@ -42,7 +45,8 @@ func (m *mapper) addHostPaths() {
 		if d, p := m.locate(dir); d != nil && d.titles[p].owner == nil && !d.isInAPart(p) {
 			m.giveFolder(&owner{namedFrom: minNotable, Owner: o})
 		}
-		// What a mount hides at this path is on another disk, so it is looked for whoever has the visible folder.
+		// Files that a mount hides at this path lie on another disk. They are the hostPath's even if the visible folder
+		// is not.
 		m.giveHidden(o)
 	}
 }

@@ -10,7 +10,11 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats/account"
 )
 
-// This file says which pod has added what to the host's folders. host.go gives those folders their lines in the ledger.
+// This file says which pod has added what to the host's folders through a hostPath. host.go gives those folders their
+// lines in the ledger.
+//
+// Package account cuts a disk into areas, which are subtrees with one size each. For each area it reports the growth by
+// writer (account.Growth), and the writer is a pod, the host, or a process that exited too soon to be looked up.
 
 // hostPathMount is a folder of the host's that a pod may write in.
 type hostPathMount struct {
@@ -65,7 +69,8 @@ func (d *diskSplit) hostPathGrowth(trends *Trends) map[podVolume]stats.Usage {
 				if growth.Anonymous {
 					sums = guessed
 				}
-				// Growth is known as far as the area's changes have been worked on. With no such time, it has that of the disk's sample.
+				// ListedUntil is the time up to which the account has processed the area's changes, and so dates the
+				// growth. If it is zero, the time of the disk's own sample serves.
 				sums[key] = plus(sums[key], stats.Usage{Time: cmp.Or(area.ListedUntil, d.Used.Time), Bytes: growth.Bytes, Inodes: growth.Inodes})
 			}
 		}

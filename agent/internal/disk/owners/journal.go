@@ -8,6 +8,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
+// This file gives the systemd journal its line in the ledger, with a command that deletes its older files.
+
 const (
 	// The advice on the journal keeps all of the last keepAlways, which has the log of the incident at hand. It keeps the last
 	// keepIfRoom too, as far as that fits into keptJournalBytes.
@@ -34,7 +36,8 @@ func (m *mapper) addJournal() {
 	o := &owner{freesBytes: &bytes, namedFrom: minNotable, Owner: api.Owner{
 		Kind: api.OwnerJournal, Name: dir, Path: dir, Detail: "all of it is recent; SystemMaxUse in journald.conf bounds it",
 	}}
-	// journalctl --vacuum goes by a file's first entry, and so can delete one whose last is a minute old. This goes by the last.
+	// The command is find, and not journalctl --vacuum-time. That goes by a file's first entry, and so can delete a
+	// file whose last entry is a minute old.
 	if bytes > 0 {
 		o.Detail = "SystemMaxUse in journald.conf bounds it"
 		o.Command = text.Shell("find", dir, "-xdev", "-type", "f", "-name", ArchivedJournal, "-not", "-newermt", until.UTC().Format(time.RFC3339), "-delete")
@@ -43,7 +46,8 @@ func (m *mapper) addJournal() {
 	m.giveFolder(o)
 }
 
-// expendable returns the time up to which the journal's files may go, and their size.
+// expendable returns the time up to which the journal's files may be deleted, and their size. It goes from the newest
+// file back. The first that is not worth keeping sets the time, rounded up to a second, and all older files go with it.
 func expendable(files []JournalFile, now time.Time) (until time.Time, bytes int64) {
 	slices.SortFunc(files, func(a, b JournalFile) int { return b.LastWrite.Compare(a.LastWrite) })
 	var kept int64

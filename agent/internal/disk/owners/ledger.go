@@ -15,6 +15,13 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
+// This file makes the ledger of a disk: the list of who owns its used space, with one line for each owner.
+//
+// It starts from the disk's areas, which are the subtrees that package account measures, each with its owner
+// (split.go). addAreas sums the areas into one tally for each owner, and addDeleted adds the deleted files that are
+// still open. lines then folds each small tally into the one around it, and calls what is left of the disk's used space
+// Unaccounted.
+
 const (
 	// A folder of the host's gets a line of its own once it has 1/largeFraction of its disk, and at least minLarge: about 20 MiB on a
 	// disk of 100 GiB. Any owner with manyInodes gets a line, however few its bytes. A smaller one counts with the folder around it.
@@ -51,7 +58,8 @@ type ledger struct {
 	fs      api.Filesystem
 	tallies map[*owner]*tally
 	// order has the tallies, each after the one around it.
-	order  []*tally
+	order []*tally
+	// checks has the suspects that are large enough to be worth proving unused (see advice.go).
 	checks []Check
 }
 
@@ -62,7 +70,8 @@ type tally struct {
 	stats.Usage
 	// isPartial is true while some of it has not been read to its end. Its line then has no time, whatever Usage has.
 	isPartial bool
-	// keptBytes is how much of it others keep too.
+	// keptBytes is how much of it other owners keep too, such as a layer of two images. Removing the owner does not
+	// free that.
 	keptBytes int64
 	// around is the tally of the folder that it lies in, if any.
 	around *tally
@@ -99,20 +108,20 @@ func (l *ledger) addAreas(inventoryAt time.Time) {
 				t.around = l.tallies[around.owner]
 			}
 		}
-		// A Folder with no Name is one of the host's own, to which nobody has a title (see diskSplit.own). lineOf names it by its path.
+		// A Folder with no Name is one of the host's own, to which nobody has a title (see diskSplit.ownedAreaAt). lineOf names it by its path.
 		if area.Kind == api.OwnerFolder && area.Name == "" && t.fsPath == "" {
 			t.fsPath = area.Path
 		}
 		if !area.IsRead {
 			continue
 		}
-		used := stats.Usage{Bytes: area.Bytes - area.doubledBytes, Inodes: area.Inodes - area.doubledInodes}
+		used := stats.Usage{Bytes: area.Bytes - area.duplicateBytes, Inodes: area.Inodes - area.duplicateInodes}
 		if isReadToItsEnd := !area.Time.IsZero(); !isReadToItsEnd {
 			t.isPartial = true
 		} else if !area.isBarePodFolder() {
 			used.Time = area.timeInLedger(inventoryAt, listedUntil[i])
 			if area.part != nil {
-				used.Bytes += area.ReservedBytes // Any other area's is overhead.
+				used.Bytes += area.ReservedBytes // What XFS reserves outside the pods' parts is counted by addOverhead.
 			}
 		}
 		t.Usage = plus(t.Usage, used)
@@ -125,9 +134,10 @@ func (l *ledger) addAreas(inventoryAt time.Time) {
 	l.addOverhead()
 }
 
-// isBarePodFolder reports whether an area is only a folder around a pod's parts, such as the one that has its containers'
-// log folders. The pod cannot write there, and the account is slow to confirm an area with no Priority. So its time is
-// left out, or a few KiB would make the whole pod's line look old. From minNotable there is more in it than folders.
+// isBarePodFolder reports whether an area is only a folder around a pod's parts, such as the one that has its
+// containers' log folders. The pod cannot write there, and the account confirms such an area only seldom. So its time
+// is left out, or a few KiB would make the whole pod's line look old. An area of minNotable bytes or more holds more
+// than empty folders, and its time counts.
 func (area *ownedArea) isBarePodFolder() bool {
 	return area.Kind == api.OwnerPods && area.part == nil && area.Bytes < minNotable
 }
@@ -164,7 +174,8 @@ func (l *ledger) addOverhead() {
 	l.tallyOf(o).Usage = stats.Usage{Time: l.Used.Time, Bytes: bytes}
 }
 
-// addDeleted counts the files that are deleted and still open. Those of a host's process are one owner, since they go together.
+// addDeleted counts the files that are deleted and still open. Those that a pod holds count for the pod. Those that one
+// process of the host holds make one owner, since they are all freed when that process ends.
 func (l *ledger) addDeleted(pods map[string]*owner) {
 	byHolder := map[int]*owner{}
 	for _, file := range l.Deleted {
@@ -197,6 +208,7 @@ func (l *ledger) lines() api.Disk {
 		Time: l.Used.Time, UsedBytes: l.Used.Bytes, InodesUsed: l.Used.Inodes,
 	}
 	rest, byKind := l.Used, map[api.OwnerKind][]api.Owner{}
+	// Going backwards visits a tally before the one around it, so that small ones can be folded outwards.
 	for _, t := range slices.Backward(l.order) {
 		namedFrom := t.namedFrom
 		if t.fsPath != "" {
@@ -230,6 +242,7 @@ func (l *ledger) lines() api.Disk {
 func (l *ledger) lineOf(t *tally) api.Owner {
 	line := t.Owner
 	line.UsedBytes, line.InodesUsed = max(t.Bytes, 0), max(t.Inodes, 0)
+	// Removing the owner frees what no other owner keeps too, and at most freesBytes if that is set.
 	line.ReclaimableBytes = new(min(max(line.UsedBytes-t.keptBytes, 0), ptr.Deref(t.freesBytes, line.UsedBytes)))
 	if !t.isPartial {
 		line.Time = cmp.Or(t.Time, l.Used.Time)
@@ -249,7 +262,8 @@ func (l *ledger) lineOf(t *tally) api.Owner {
 	return line
 }
 
-// escapedIfNotUTF8 keeps apart two names that JSON would garble alike.
+// escapedIfNotUTF8 escapes a name that is not UTF-8. JSON would replace each bad byte with U+FFFD, and two different
+// names could then look the same.
 func escapedIfNotUTF8(name string) string {
 	if utf8.ValidString(name) {
 		return name
@@ -284,7 +298,7 @@ func plus(a, b stats.Usage) stats.Usage {
 	return stats.Usage{Time: earlierKnown(a.Time, b.Time), Bytes: a.Bytes + b.Bytes, Inodes: a.Inodes + b.Inodes}
 }
 
-// earlierKnown leaves out a time that is zero.
+// earlierKnown returns the earlier of two times. A zero time means unknown, and the other is then returned.
 func earlierKnown(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b

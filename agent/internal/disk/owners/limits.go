@@ -10,8 +10,10 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/agent/internal/disk/podfolders"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kube"
-	"github.com/plimsoll-io/plimsoll/stats"
 )
+
+// This file reads a pod's ephemeral-storage limits from its manifest, and works out how much the kubelet counts against
+// each. A part (api.Part) is one item of a pod's usage, such as an emptyDir, or a container's layer or logs.
 
 type partName struct {
 	kind api.PartKind
@@ -77,12 +79,16 @@ func seenByKubelet(part api.Part) bool {
 	return false
 }
 
-// holdAgainstLimits fills in what the kubelet counts against each of a pod's limits.
-// Against a container's limit it counts the logs, and the layer only while the container runs and images have no
-// disk of their own.
-func holdAgainstLimits(p *api.Pod, unlisted []api.Part, layersCount bool) {
+// fillLimitUsage sets LimitUsedBytes, which is what the kubelet counts against a limit, on a pod and on each of its
+// parts that has a limit. It stays nil if any size that it needs is unknown. unlisted has the parts that are too small
+// to be in p.Parts.
+//
+// A container's limit is noted on the part for its layer. Against it the kubelet counts the container's logs. It counts
+// the layer too, but only while the container runs and only if layersCount, which means that images have no disk of
+// their own.
+func fillLimitUsage(p *api.Pod, unlisted []api.Part, layersCount bool) {
 	all := slices.Concat(p.Parts, unlisted)
-	hold := func(counts func(api.Part) bool) *int64 {
+	sumOf := func(counts func(api.Part) bool) *int64 {
 		var used partSum
 		for _, part := range all {
 			if counts(part) {
@@ -94,10 +100,10 @@ func holdAgainstLimits(p *api.Pod, unlisted []api.Part, layersCount bool) {
 		}
 		return &used.Bytes
 	}
-	p.LimitUsedBytes = hold(seenByKubelet)
+	p.LimitUsedBytes = sumOf(seenByKubelet)
 	for i, limited := range p.Parts {
 		if limited.LimitBytes != nil {
-			p.Parts[i].LimitUsedBytes = hold(func(part api.Part) bool {
+			p.Parts[i].LimitUsedBytes = sumOf(func(part api.Part) bool {
 				if limited.Kind == api.PartLayer {
 					isCountedLayer := part.Kind == api.PartLayer && layersCount && !part.Exited
 					return part.Name == limited.Name && (part.Kind == api.PartLogs || isCountedLayer)
@@ -106,32 +112,4 @@ func holdAgainstLimits(p *api.Pod, unlisted []api.Part, layersCount bool) {
 			})
 		}
 	}
-}
-
-// secondsToLine forecasts when a pod's own growth would bring a disk to its eviction line.
-func (t *Trends) secondsToLine(p api.Pod, filesystems []api.Filesystem) (soonest *float64) {
-	for _, fs := range filesystems {
-		if fs.LineBytes == nil && fs.LineInodes == nil {
-			continue
-		}
-		var used partSum
-		for _, part := range p.Parts {
-			if part.DeviceNumber == fs.DeviceNumber {
-				used.add(part)
-			}
-		}
-		if used.unknown {
-			continue
-		}
-		past := t.use(trendKey{of: ofPodOnDisk, uid: p.UID, path: fs.Mountpoint}, used.Usage)
-		forecast := func(series *stats.Series, size int64, free, line *int64) {
-			series.Observe(p.Time, size)
-			if free != nil && line != nil {
-				soonest = stats.Sooner(soonest, series.Forecast(*free-*line).Seconds)
-			}
-		}
-		forecast(&past.bytes, used.Bytes, fs.AvailableBytes, fs.LineBytes)
-		forecast(&past.inodes, used.Inodes, fs.InodesFree, fs.LineInodes)
-	}
-	return soonest
 }

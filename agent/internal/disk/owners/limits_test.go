@@ -21,7 +21,7 @@ func TestWhatCountsAgainstALimit(t *testing.T) {
 		partOf(api.PartImageVolume, "a", 1000, nil), partOf(api.PartDeletedOpen, "8:1", 1000, nil),
 	}}
 	for layersCount, want := range map[bool]int64{true: 50, false: 20} {
-		holdAgainstLimits(&limited, nil, layersCount)
+		fillLimitUsage(&limited, nil, layersCount)
 		if container, pod := *limited.Parts[0].LimitUsedBytes, *limited.LimitUsedBytes; container != want || pod != 50 {
 			t.Errorf("with layers on the node's disk %v, the kubelet holds %d against the container and %d against the pod", layersCount, container, pod)
 		}
@@ -56,7 +56,7 @@ func TestASidecarsLimitCountsOnlyTowardsThePods(t *testing.T) {
 func TestAnExitedLayerCountsAgainstNoLimit(t *testing.T) {
 	pod := api.Pod{Parts: []api.Part{partOf(api.PartLayer, "a", 30, new(int64(100))), partOf(api.PartLogs, "a", 20, nil)}}
 	pod.Parts[0].Exited = true
-	holdAgainstLimits(&pod, nil, true)
+	fillLimitUsage(&pod, nil, true)
 	if container, whole := *pod.Parts[0].LimitUsedBytes, *pod.LimitUsedBytes; container != 20 || whole != 20 {
 		t.Errorf("%d is held against the container and %d against the pod, want only the logs' 20", container, whole)
 	}

@@ -1,8 +1,9 @@
 // Package owners says whose each byte on the node's disks is. It does no I/O, and reads no clock.
 //
-// That takes two steps. NewMap turns what is known of the Node into a title for each folder that matters (map.go, and one file
-// for each kind of owner). The titles also tell package account which folders to measure. Map.Split then lays them over the
-// accounts' snapshots, which gives each area its owner (split.go).
+// That takes two steps. NewMap turns what is known of the Node into a title for each folder that matters (map.go, titles.go,
+// and one file for each kind of owner). A title is the record that a path is some owner's. The titles also tell package
+// account which folders to measure. It cuts each disk into areas, which are subtrees with one size each. Map.Split then
+// lays the titles over its snapshots, which gives each area its owner (split.go).
 //
 // The report's pods (pods.go), its ledgers (ledger.go) and its summary of the rest (unowned.go) are three views of that one
 // result, so they cannot disagree.
@@ -76,7 +77,8 @@ type Node struct {
 	// Resolved has where the links in a path lead, for JournalFolder, the pods' hostPaths and the paths of the volumes.
 	Resolved map[string]string
 
-	// Unanswered says which source keeps every suspect from being proved unused, if one does.
+	// Unanswered is empty while the API server and the runtime both answer. Otherwise it is the sentence that tells the
+	// user why nothing is offered for deletion.
 	Unanswered string
 	// UnreferencedSince is that of the last Map.
 	UnreferencedSince map[string]time.Time

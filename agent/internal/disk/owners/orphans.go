@@ -12,6 +12,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
+// This file finds the pod folders and the layers that have been left behind. A folder that nothing has referred to for
+// orphanAfter becomes a suspect, and advice.go decides whether it is then proved unused, and so an orphan.
+
 // orphanAfter is how long nothing must refer to a thing before it is a suspect. A folder is made a moment before the
 // record that refers to it, and is deleted a moment after.
 const orphanAfter = 10 * time.Second
@@ -29,7 +32,8 @@ func (m *mapper) hasLongBeenUnreferenced(thing string) bool {
 	return longEnough
 }
 
-// addPodFolders gives each pod its folders in the kubelet's, and finds the pods of which nothing else is left.
+// addPodFolders gives each pod its folder under the kubelet's root, and its folder of logs. If neither the API server
+// nor the runtime knows the pod, those folders become a suspect.
 func (m *mapper) addPodFolders() {
 	inRuntime := map[string]bool{}
 	for _, item := range m.Inventory.Items {
@@ -47,7 +51,8 @@ func (m *mapper) addPodFolders() {
 			}
 		}
 		pod := m.pod(p.Identity)
-		if len(dirs) > 0 && m.podName(p.UID) == "" && !inRuntime[p.UID] && m.hasLongBeenUnreferenced(p.UID) {
+		isUnknownPod := m.podName(p.UID) == "" && !inRuntime[p.UID]
+		if len(dirs) > 0 && isUnknownPod && m.hasLongBeenUnreferenced(p.UID) {
 			m.suspectPod(pod, dirs)
 		}
 		for _, dir := range dirs {
@@ -59,8 +64,8 @@ func (m *mapper) addPodFolders() {
 func (m *mapper) suspectPod(pod *owner, dirs []string) {
 	slices.Sort(dirs)
 	pod.Detail = "the folder of pod " + text.Clean(pod.Name) + ", which neither the API server nor the runtime has"
-	pod.Kind, pod.Name, pod.Path, pod.namedFrom, pod.ListCommand = api.OwnerFolder, dirs[0], dirs[0], minNotable, listing(dirs...)
-	m.suspect(pod, deletion("What the pod wrote while a volume was not mounted is in here, and nowhere else.", dirs...))
+	pod.Kind, pod.Name, pod.Path, pod.namedFrom, pod.ListCommand = api.OwnerFolder, dirs[0], dirs[0], minNotable, listCommand(dirs...)
+	m.markSuspect(pod, deletion("What the pod wrote while a volume was not mounted is in here, and nowhere else.", dirs...))
 }
 
 // addStrayLayers finds the folders among the runtime's layers that it has no record of.
@@ -69,9 +74,9 @@ func (m *mapper) addStrayLayers() {
 		dir := path.Join(m.Inventory.Layers, name)
 		if d, p := m.locate(dir); d != nil && d.titles[p].owner == nil && m.hasLongBeenUnreferenced(dir) {
 			o := &owner{namedFrom: minNotable, Owner: api.Owner{
-				Kind: api.OwnerFolder, Name: dir, Path: dir, Detail: "a snapshot's folder that containerd has no record of", ListCommand: listing(dir),
+				Kind: api.OwnerFolder, Name: dir, Path: dir, Detail: "a snapshot's folder that containerd has no record of", ListCommand: listCommand(dir),
 			}}
-			m.suspect(o, deletion("If containerd's database was lost, this may be a container's data.", dir))
+			m.markSuspect(o, deletion("If containerd's database was lost, this may be a container's data.", dir))
 			d.give(p, o)
 		}
 	}

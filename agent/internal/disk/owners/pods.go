@@ -47,7 +47,7 @@ func (s *Split) Pods(in PodInput, trends *Trends) (pods []api.Pod, unlisted []ap
 			Parts: parts, MemoryVolumes: memoryParts(p, in.Memory, trends),
 		}
 		addUp(&out, small, cmp.Or(oldest, in.SearchedAt))
-		holdAgainstLimits(&out, small, layersCount)
+		fillLimitUsage(&out, small, layersCount)
 		out.SecondsToLine = trends.secondsToLine(out, in.Filesystems)
 		pods, unlisted = append(pods, out), append(unlisted, small...)
 	}
@@ -63,7 +63,9 @@ func hasData(part api.Part) bool {
 	return part.Kind != api.PartHostPath
 }
 
-// folderParts returns the parts that are a pod's folders or their reserves, listed and unlisted, and the folders' oldest time.
+// folderParts returns a part for each of a pod's folders, and one for each disk on which XFS has reserved space for the
+// pod's unwritten data. Parts that are too small to list are returned as unlisted. oldest is the time of the folder
+// that was measured longest ago.
 func (s *Split) folderParts(p *pod, trends *Trends) (parts, unlisted []api.Part, oldest time.Time) {
 	parts = make([]api.Part, 0, len(p.parts))
 	var reserved map[stats.Device]stats.Usage
@@ -149,7 +151,7 @@ func describePart(folder *podFolder, area *ownedArea, problem string) api.Part {
 		out.State, out.Detail = api.PartState(area.State), area.Detail
 	}
 	if area != nil {
-		out.SharedBytes = min(area.doubledBytes+area.keptBytes, area.Bytes)
+		out.SharedBytes = min(area.duplicateBytes+area.keptBytes, area.Bytes)
 	}
 	return out
 }
@@ -223,7 +225,8 @@ func (s *partSum) add(part api.Part) {
 	}
 }
 
-// addFreed adds only what deleting a part's pod would free of it.
+// addFreed adds only what deleting a part's pod would free. That leaves out growth in a hostPath, which outlives the
+// pod, and bytes that are shared with another owner.
 func (s *partSum) addFreed(part api.Part) {
 	if part.Kind != api.PartHostPath {
 		s.add(part)

@@ -12,7 +12,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kube"
 )
 
-// describePull names the image that a pull is of, and the pods that want it. The runtime knows only the repository.
+// describePull fills in the owner for an image pull that has not finished. The runtime knows only its repository, such
+// as docker.io/library/nginx. So the pods that wait for it are taken to be those that name an image of that repository
+// which is not stored yet. If they all name the same image, the owner gets that full name.
 func (m *mapper) describePull(o *owner, pull cri.Item) {
 	o.Kind, o.Detail = api.OwnerPulls, "a pull that began at "+pull.Created.UTC().Format(time.DateTime)+" UTC, and "
 	if pull.Live {
@@ -23,7 +25,11 @@ func (m *mapper) describePull(o *owner, pull cri.Item) {
 	var wanted []string
 	for _, pod := range m.Cluster.Pods {
 		for _, name := range imagesOf(pod) {
-			if image, err := reference.ParseDockerRef(name); err == nil && !kube.Finished(pod) && repositoryOf(image) == pull.Name && !m.isStored(image) {
+			image, err := reference.ParseDockerRef(name)
+			if err != nil || kube.Finished(pod) {
+				continue
+			}
+			if repositoryOf(image) == pull.Name && !m.isStored(image) {
 				wanted, o.Pods = append(wanted, image.String()), append(o.Pods, pod.Namespace+"/"+pod.Name)
 			}
 		}

@@ -9,6 +9,10 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats/account"
 )
 
+// This file joins sizes to owners. A snapshot from package account cuts a disk into areas, which are subtrees with one
+// size each. The Map has titles, which say whose a path is (titles.go). An area without a title belongs to the owner of
+// the area around it, or else to the host.
+
 // Split is the owner of each area of each disk at one instant.
 type Split struct {
 	ownerMap *Map
@@ -32,9 +36,10 @@ type ownedArea struct {
 	isGrouping bool
 	// top is the index of the nearest area at or above it whose folder is named by itself, such as /var/crash.
 	top int
-	// doubled is how much of its size counts for another area, or for itself already. keptBytes is how much of the rest other
-	// owners keep too. Removing its owner frees neither.
-	doubledBytes, doubledInodes, keptBytes int64
+	// Hard links and reflinks put the same space into several areas' sizes. duplicateBytes and duplicateInodes are what
+	// has to be taken off this area's size, because it is counted elsewhere. keptBytes is counted here, but another
+	// owner keeps it too. Removing this area's owner frees neither. See countOnce.
+	duplicateBytes, duplicateInodes, keptBytes int64
 }
 
 // Split gives each area of the snapshots its owner.
@@ -46,7 +51,7 @@ func (m *Map) Split(snapshots []*account.Snapshot) *Split {
 		}
 		d := &diskSplit{m.disks[snapshot.Device], snapshot, make([]ownedArea, len(snapshot.Areas))}
 		for i := range d.areas {
-			d.areas[i] = d.own(i)
+			d.areas[i] = d.ownedAreaAt(i)
 			if part := d.areas[i].part; part != nil {
 				s.areaOf[part.number] = &d.areas[i]
 			}
@@ -59,8 +64,9 @@ func (m *Map) Split(snapshots []*account.Snapshot) *Split {
 	return s
 }
 
-// own decides whose one area is. Those around it have been decided.
-func (d *diskSplit) own(i int) ownedArea {
+// ownedAreaAt decides whose the snapshot's area i is. The area around it, whose index is Around, comes earlier in the
+// snapshot and so has been decided. Around is negative if there is none.
+func (d *diskSplit) ownedAreaAt(i int) ownedArea {
 	owned := ownedArea{Area: &d.Areas[i], top: i}
 	var around ownedArea
 	if owned.Around >= 0 {
@@ -83,8 +89,10 @@ func (d *diskSplit) own(i int) ownedArea {
 	return owned
 }
 
-// countOnce leaves an overlap with one of its areas, and takes it from the rest. A pod owns only what deleting it frees, so any
-// other owner comes first.
+// countOnce takes space that is in several areas' sizes, such as a hard-linked file, and lets just one of them count
+// it: the keeper. A pod's usage is what deleting it frees, so the keeper is the first area that is not a pod's, if
+// there is one. With a file linked into an emptyDir and into /var/cache, /var/cache counts it. If the overlap is
+// Elsewhere, some other folder counts it already, and none of these does.
 func (d *diskSplit) countOnce(overlap account.Overlap) {
 	if len(overlap.Areas) == 0 {
 		return
@@ -95,7 +103,7 @@ func (d *diskSplit) countOnce(overlap account.Overlap) {
 	for n, i := range overlap.Areas {
 		switch area := &d.areas[i]; {
 		case n != keeper || overlap.Elsewhere:
-			area.doubledBytes, area.doubledInodes = area.doubledBytes+overlap.Bytes, area.doubledInodes+overlap.Inodes
+			area.duplicateBytes, area.duplicateInodes = area.duplicateBytes+overlap.Bytes, area.duplicateInodes+overlap.Inodes
 		case !hasOneOwner:
 			area.keptBytes += overlap.Bytes
 		}

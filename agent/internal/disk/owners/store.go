@@ -12,11 +12,16 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
+// This file finds owners for what the container runtime stores: images, containers, pulls, and containerd's leases and
+// snapshots. Each is a cri.Item, which is Live if it runs or is in use, and has a Namespace only if it is not
+// Kubernetes' own.
+
 // addStore gives the runtime's files to its images and containers. A layer that several have goes to the one that is the
 // least likely to be removed. So the unused images together own just what removing them all would free.
 func (m *mapper) addStore() {
 	items := slices.Clone(m.Inventory.Items)
 	needs := NeedsOf(slices.Collect(maps.Values(m.Cluster.Pods)), items)
+	// An image that a pod names is in use, even before the pod has a container of it.
 	for i, item := range items {
 		if uids := needs.namedBy(item); len(uids) > 0 {
 			items[i].Live, items[i].Pods = true, slices.Concat(uids, item.Pods)
@@ -29,27 +34,30 @@ func (m *mapper) addStore() {
 		o := m.ownerOf(item)
 		// Until the pods have been listed, needs knows of none, and would take what they need for garbage.
 		o.Garbage = m.Cluster.Synced && needs.IsGarbage(item)
-		// own has the paths that no item before it has, which are all that its removal can delete.
-		var own []string
+		// exclusive has the paths that no item before it has, which are all that its removal can delete.
+		var exclusive []string
 		for _, dir := range item.Paths {
 			if d, p := m.locate(dir); d != nil && d.titles[p].owner == nil {
-				own = append(own, dir)
+				exclusive = append(exclusive, dir)
 			}
 			m.give(dir, o)
 		}
-		m.advise(o, item, own)
+		m.advise(o, item, exclusive)
 	}
 }
 
-// advise gives an item the runtime's command that removes it, where nothing needs it. An image and a pull need no evidence on their
-// files: the command deletes only a record, and the runtime itself keeps each layer that anything else refers to.
-func (m *mapper) advise(o *owner, item cri.Item, own []string) {
-	remove := removal{folders: visible(own), kind: o.Kind, command: text.Shell(item.Remove...)}
+// advise gives an item the runtime's command that removes it, if nothing needs it. exclusive has the paths that the
+// command would delete. An image and a pull need no evidence on their files: the command deletes only a record, and the
+// runtime itself keeps each layer that anything else refers to. A dead container and a snapshot must be proved unused
+// first (see advice.go).
+func (m *mapper) advise(o *owner, item cri.Item, exclusive []string) {
+	remove := removal{folders: visibleFolders(exclusive), kind: o.Kind, command: text.Shell(item.Remove...)}
 	if item.RemoveWithPlimsoll != nil {
 		remove.command = text.Shell(m.Program) + " " + text.Shell(item.RemoveWithPlimsoll...)
 	}
 	switch {
 	case remove.command == "":
+		// The runtime has no command for it.
 	case o.Kind == api.OwnerImagesUnused && m.Unanswered == "":
 		o.Command, o.Risk = remove.command, "It is pulled again when a pod needs it."
 		if o.MayNotComeBack {
@@ -61,12 +69,12 @@ func (m *mapper) advise(o *owner, item cri.Item, own []string) {
 		o.Detail += "; the kubelet keeps it to know how it ended, and might otherwise run it again"
 	case o.Kind == api.OwnerDeadContainers:
 		remove.risk = "Its files and its log are lost."
-		m.suspect(o, remove)
+		m.markSuspect(o, remove)
 	case item.Kind == cri.ItemSnapshot && m.hasLongBeenUnreferenced(item.Paths[0]):
-		o.Name, o.Path, o.ListCommand = item.Name, item.Paths[0], listing(item.Paths[0])
+		o.Name, o.Path, o.ListCommand = item.Name, item.Paths[0], listCommand(item.Paths[0])
 		o.Detail = "a snapshot in containerd's namespace " + text.Clean(item.Namespace) + " that no container, image or lease refers to"
 		remove.kind, remove.risk = api.OwnerOrphans, "A program that uses containerd directly has asked it to keep this, and may want it later."
-		m.suspect(o, remove)
+		m.markSuspect(o, remove)
 	}
 }
 

@@ -8,7 +8,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
-// Trends remembers the recent past of each number in the views, which gives it a rate. Its zero value is ready.
+// Trends remembers the recent sizes of the things in the report, such as each emptyDir and each line of a ledger, so
+// that they can be given a rate of growth. A Map and a Split are made anew again and again, and this is what lasts
+// between them. "A number" in this file is one such size. Its zero value is ready.
 type Trends struct{ known map[trendKey]*trend }
 
 // trendKey tells a number from all others, from one report to the next.
@@ -36,8 +38,10 @@ const (
 
 type trend struct {
 	bytes, inodes stats.Series
-	lowest        stats.Usage
-	isInUse       bool
+	// lowest is for aboveLowest.
+	lowest stats.Usage
+	// isInUse is set by each use, and cleared by ForgetUnused.
+	isInUse bool
 }
 
 // use returns the trend of a number, which starts at first if it is new.
@@ -92,7 +96,8 @@ func (r *rated) fill(part *api.Part) {
 	part.BytesPerSecond, part.InodesPerSecond = r.rates()
 }
 
-// rateOwners gives each owner its growth. What a first reading finds is not growth, so an owner has none until that has ended.
+// rateOwners gives each line of a ledger its rates. During the first walk of a disk, sizes rise as files are found,
+// which is no growth. So until that walk has ended, only the pods that have been measured get a rate.
 func (t *Trends) rateOwners(disk *api.Disk, device stats.Device) {
 	for i := range disk.Owners {
 		o := &disk.Owners[i]

@@ -25,7 +25,8 @@ const (
 	week = 7 * 24 * time.Hour
 	// maxWorkloads bounds the memory and the file on a node that runs many short pods.
 	maxWorkloads = 1000
-	// maxGap is the most that the time between two reports counts as watched.
+	// maxGap is the most that the time between two reports counts as watched. In a longer gap the agent was not
+	// looking.
 	maxGap = 10 * time.Second
 	// Sizes within 1/nearFraction of each other count as the same peak.
 	nearFraction = 10
@@ -45,11 +46,13 @@ type key struct {
 	workload  api.Workload
 }
 
-// workload is what is kept and saved of one.
+// workload is what is kept of one workload, such as a Deployment. It is saved as JSON.
 type workload struct {
 	ThisWeek api.Peak  `json:"thisWeek"`
 	LastWeek *api.Peak `json:"lastWeek,omitempty"`
-	// HeldFrom is what the peak was when ThisWeek.HeldSeconds began to count.
+	// ThisWeek.HeldSeconds tells a reader for how long the peak has stayed about level, and so whether to trust it.
+	// HeldFrom is the size at which that count began. With a HeldFrom of 100 MiB, a sample of 105 MiB raises the peak
+	// and lets the count run on, and one of 111 MiB starts it again.
 	HeldFrom int64 `json:"heldFrom"`
 	// Running has the peak of each pod that has not ended, by its UID.
 	Running map[string]int64 `json:"running,omitempty"`
@@ -74,13 +77,13 @@ func (k *Keeper) Update(node source.Facts, pods []api.Pod) {
 		}
 		// A pod that waits to start, or has ended long ago, is no evidence that its workload needs little.
 		w := k.workloads[key{pod.Namespace, pod.Workload}]
-		if object.Status.Phase != corev1.PodRunning && (w == nil || !w.follows(pod.UID)) {
+		if object.Status.Phase != corev1.PodRunning && (w == nil || !w.isRunning(pod.UID)) {
 			continue
 		}
 		if w == nil {
 			w = k.add(pod, node.Now)
 		}
-		w.pass(node.Now, watched)
+		w.advance(node.Now, watched)
 		k.hasRisen = w.observe(pod, node.Now) || k.hasRisen
 	}
 	for _, w := range k.workloads {
@@ -108,13 +111,14 @@ func (w *workload) compareWorth(other *workload) int {
 	return cmp.Or(mayComeBack(w)-mayComeBack(other), w.ThisWeek.Until.Compare(other.ThisWeek.Until))
 }
 
-func (w *workload) follows(uid string) bool {
+func (w *workload) isRunning(uid string) bool {
 	_, found := w.Running[uid]
 	return found
 }
 
-// pass counts the time since the last report, once however many pods the workload has.
-func (w *workload) pass(now time.Time, watched time.Duration) {
+// advance begins a new week if one is due, and adds the time since the last report to the week's counts. It is called
+// for each of the workload's pods, and only the first call of a report adds the time.
+func (w *workload) advance(now time.Time, watched time.Duration) {
 	p := &w.ThisWeek
 	if now.Sub(p.From) > week {
 		w.LastWeek, w.HeldFrom = new(*p), 0
@@ -132,13 +136,15 @@ func (w *workload) observe(pod *api.Pod, now time.Time) (hasRisen bool) {
 	if w.Running == nil {
 		w.Running = map[string]int64{}
 	}
-	if !w.follows(pod.UID) {
+	if !w.isRunning(pod.UID) {
 		p.Pods++
 	}
 	w.Running[pod.UID] = max(w.Running[pod.UID], used)
 	if used > p.Bytes {
 		p.Bytes, p.Time = used, now
 	}
+	// A peak that was cut off by a limit understates what the workload needs, so a sample near the peak notes whether
+	// it was.
 	if used >= p.Bytes-p.Bytes/nearFraction {
 		p.AtLimit = isOverALimit(pod)
 	}

@@ -10,8 +10,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/formats"
 )
 
-// The peaks are saved within soon of a rise, and otherwise every seldom and at the end. An agent that is killed loses no more.
-const soon, seldom = time.Minute, 15 * time.Minute
+// The peaks are saved within saveAfterRise of a rise, and otherwise every saveAtLeastEvery and when the agent stops.
+// That bounds what an agent that is killed can lose.
+const saveAfterRise, saveAtLeastEvery = time.Minute, 15 * time.Minute
 
 // Run takes in what the last agent saved, and then saves until ctx ends.
 func (k *Keeper) Run(ctx context.Context, folder *store.Store, log *slog.Logger) {
@@ -20,9 +21,10 @@ func (k *Keeper) Run(ctx context.Context, folder *store.Store, log *slog.Logger)
 		log.Warn("Starting without the workloads' peaks", "error", err)
 	}
 	k.restore(saved)
-	for savedAt, hasFailed, more := time.Now(), false, true; more; {
-		more = beat.Sleep(ctx, soon)
-		list, isDue := k.takeForSaving(!more || time.Since(savedAt) >= seldom)
+	savedAt, hasFailed := time.Now(), false
+	for isStopping := false; !isStopping; {
+		isStopping = !beat.Sleep(ctx, saveAfterRise)
+		list, isDue := k.takeForSaving(isStopping || time.Since(savedAt) >= saveAtLeastEvery)
 		if !isDue {
 			continue
 		}
@@ -34,7 +36,8 @@ func (k *Keeper) Run(ctx context.Context, folder *store.Store, log *slog.Logger)
 	}
 }
 
-// restore replaces what the first moments have shown. The next report shows it again.
+// restore takes in the saved workloads. Update may have run already, and what it noted of them is overwritten. That
+// does no harm, since the next report has the same pods.
 func (k *Keeper) restore(saved []workload) {
 	k.mu.Lock()
 	defer k.mu.Unlock()

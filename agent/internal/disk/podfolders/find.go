@@ -22,7 +22,7 @@ const (
 	emptyDirs = "volumes/kubernetes.io~empty-dir"
 	// MaxEmptyDirs bounds a pod's parts, since a manifest can hold thousands of emptyDirs.
 	MaxEmptyDirs = 128
-	// AllEmptyDirs is the name of the one part that they are past that.
+	// A pod with more than MaxEmptyDirs gets one part for all of them together, and AllEmptyDirs is its name.
 	AllEmptyDirs = "*"
 )
 
@@ -34,7 +34,7 @@ const (
 	OtherGitRepos   = "gitRepos"
 )
 
-// MountFolders are the folders in a pod's in which the kubelet mounts things.
+// MountFolders are the subfolders of a pod's folder in which the kubelet mounts volumes.
 var MountFolders = []string{"volumes", "volume-subpaths", "volumeDevices"}
 
 // otherVolumes are the plugins, besides that of emptyDirs, that keep their volumes on the kubelet's disk.
@@ -111,7 +111,8 @@ func (f *Finder) Changed(in Input) bool {
 			}
 		}
 	}
-	// A listing that has to wait for its turn is started from here.
+	// The result is not needed. The call starts a listing of exited containers if one is wanted and was put off by
+	// listInterval.
 	f.containerd.layers(in)
 	return f.modified != before
 }

@@ -18,6 +18,12 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
+// This file finds each container's writable layer, which is the upper folder of the overlay that is its root.
+//
+// While a container runs, the mount table names that folder. With containerd, the mount point is BUNDLE/rootfs, and
+// BUNDLE/config.json, the OCI runtime spec, says whose container it is. After the container exits, the mount and the
+// bundle go, but the layer stays on the disk. Layers that were never seen mounted come from containerd.go and crio.go.
+
 // maxRuntimeFile bounds what is read of a runtime's JSON file.
 const maxRuntimeFile = 16 << 20
 
@@ -43,6 +49,8 @@ func (f *Finder) findLayers(in Input, exited map[string]layer, pods podSet) {
 			f.layers[l.upper] = l
 		}
 	}
+	// Forget the layers of no pod's container, and those whose folders are gone. A mounted one needs no look, and one
+	// that is not on a local filesystem gets none, since that could hang.
 	maps.DeleteFunc(f.layers, func(upper string, l layer) bool {
 		if l.container == "" || l.pod.UID == "" {
 			return true
@@ -56,8 +64,14 @@ func (f *Finder) findLayers(in Input, exited map[string]layer, pods podSet) {
 
 	// A restarted container has several layers. The one that runs, or else the newest, gets the container's
 	// name, and the others get their IDs added to it.
+	runningFirst := func(l layer) int {
+		if overlays[l.upper] != 0 {
+			return 0
+		}
+		return 1
+	}
 	newestFirst := slices.SortedFunc(maps.Values(f.layers), func(a, b layer) int {
-		return cmp.Or(cmp.Compare(min(overlays[b.upper], 1), min(overlays[a.upper], 1)), b.created.Compare(a.created), cmp.Compare(a.id, b.id))
+		return cmp.Or(cmp.Compare(runningFirst(a), runningFirst(b)), b.created.Compare(a.created), cmp.Compare(a.id, b.id))
 	})
 	named := map[[2]string]bool{}
 	for _, l := range newestFirst {
@@ -143,6 +157,8 @@ func (f *Finder) readBundle(bundle string) (layer, error) {
 	// The ID becomes part of a path. If the annotation is missing, Base gives ".", which the Trim below turns into "" for no sandbox.
 	sandbox := path.Base(spec.Annotations[prefix+"sandbox-id"])
 	var shm string
+	// The sources of two of the container's mounts show where its /dev/shm is, and where containerd keeps its
+	// sandboxes' files.
 	for _, mount := range spec.Mounts {
 		if strings.HasSuffix(mount.Source, "/sandboxes/"+sandbox+"/shm") {
 			shm = mount.Source

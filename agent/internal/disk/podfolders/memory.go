@@ -25,6 +25,8 @@ const shmEvery = 10 * time.Second
 
 // MemorySampler measures memory volumes.
 type MemorySampler struct {
+	// last is the result of the last call, and shmAt when every /dev/shm was last measured. One that is in last was at
+	// least half full, and is measured at each call.
 	last  map[string]MemorySample
 	shmAt time.Time
 }
@@ -47,7 +49,8 @@ func (s *MemorySampler) Sample(host stats.Host, pods []Pod, cluster *kube.View) 
 			}
 		}
 	}
-	if s.last = samples; isShmDue {
+	s.last = samples
+	if isShmDue {
 		s.shmAt = time.Now()
 	}
 	return samples

@@ -20,8 +20,12 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
+// This file looks for a use of the files in a folder: a process that has one open, or a loop device or swap area on
+// one. The survey (unused.go) has already noted every inode that some process holds.
+
 // fileUse walks the folder for its last change, and for a file that a process or a device holds.
 func (s *survey) fileUse(ctx context.Context, t target) (Verdict, error) {
+	// A detached copy of the mount has nothing mounted in it, so this reaches the folder even if a mount hides it.
 	top, err := dirfd.Detached(s.Host.Path("/"), t.mount.Point)
 	if err != nil {
 		return Verdict{}, err
@@ -67,8 +71,10 @@ func (s *survey) useOf(f file, name dirfd.Name, stat dirfd.Stat) Verdict {
 	return Verdict{}
 }
 
-// backingFiles returns the loop devices and swap areas, by the names of their files. The rest of such a path is no use: it is from
-// the namespace that set the device up, and from before any later mount. To ask a loop device for its file's inode could hang.
+// backingFiles returns the loop devices and swap areas, by the base names of their files. Only the base name can be
+// compared: the kernel gives the path as it was in the namespace that set the device up, and before any later mount.
+// Asking a loop device for its file's inode would be exact, but could hang. A false match only keeps a folder from
+// being deleted.
 func backingFiles() (map[string]string, error) {
 	var kernel linux.Kernel
 	if _, err := os.Stat(kernel.Sys("block")); err != nil {

@@ -12,6 +12,13 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
+// This file looks for a use of a folder by mounts, in any mount namespace.
+//
+// Paths differ between namespaces, so it compares places (fspath.Place): a device, and a path from the root of its
+// filesystem. A mount has two. Its Device and Root are what it shows, and its Site is the folder that it covers.
+// t.Holds(p) is true if p is the target folder or lies in it. A target is Hidden if it is the folder beneath a mount
+// point.
+
 // mountUse looks in every namespace for a mount of the folder, a mount in it, or an overlay that is built on it.
 func (s *survey) mountUse(t target) (_ Verdict, used bool) {
 	for _, ns := range s.scan.Namespaces {
@@ -57,11 +64,14 @@ func reaches(ns *holders.Namespace, m holders.Mount, t target) bool {
 	return top.ID == m.ID
 }
 
-// isHostsWholeDisk reports whether a mount is, or is a copy of, one by which the host shows the target's whole disk at a second path.
-// Anybody could use the folder that way, as anybody could use one that is not hidden, so it is no sign that somebody does.
+// isHostsWholeDisk reports whether a mount is, or is a copy of, one by which the host shows the target's whole disk at
+// a second path. Say the root disk is also mounted at /mnt/root. The hidden /data can then be reached as
+// /mnt/root/data, on the host and in each namespace that has copied its mounts. That only makes it as reachable as any
+// ordinary folder, and is no sign of use.
 func (s *survey) isHostsWholeDisk(m holders.Mount, t target) bool {
 	host := &holders.Namespace{Mounts: holders.Locate(s.mounts.Mounts, 0)}
-	return m.Root == "/" && m.Site != fspath.Place{} && slices.ContainsFunc(host.Mounts, func(own holders.Mount) bool {
+	isWholeDisk, isSiteKnown := m.Root == "/", m.Site != fspath.Place{}
+	return isWholeDisk && isSiteKnown && slices.ContainsFunc(host.Mounts, func(own holders.Mount) bool {
 		return own.Root == "/" && own.Site == m.Site && reaches(host, own, t)
 	})
 }
@@ -104,7 +114,8 @@ func layersOf(m stats.Mount) (dirs []string) {
 	}
 	for _, name := range layerOptions {
 		for _, value := range m.SuperOptionValues(name) {
-			// lowerdir is a list, but any other value may have a colon of its own. A part of that names no folder, and does no harm.
+			// lowerdir is a list with colons between, but in the other options a colon is part of the path. So both
+			// readings are added. The wrong one names no folder, and does no harm.
 			dirs = append(append(dirs, value), strings.Split(value, ":")...)
 		}
 	}
@@ -112,7 +123,8 @@ func layersOf(m stats.Mount) (dirs []string) {
 }
 
 func (l layer) overlaps(t target) bool {
-	// For an image of many layers containerd gives paths such as 12/fs, from a working folder that the kernel does not record.
+	// For an image of many layers containerd gives relative paths such as 12/fs, and the kernel does not record what
+	// they are relative to. To be safe, such a path counts as a use of any folder that is named 12 or fs.
 	if !path.IsAbs(l.dir) {
 		return slices.Contains(strings.Split(l.dir, "/"), path.Base(t.Path))
 	}

@@ -26,7 +26,8 @@ func (f *file) isInPlace() bool {
 	return nameErr == nil && openErr == nil && os.SameFile(named, opened) && opened.Size() > int64(f.length-1)*slotBytes
 }
 
-// putBack gives the name of a file that is not in place a copy of it, unless it leads to some file again. It returns the folder.
+// putBack writes a copy of the open file under its name, after it was removed. If the name leads to some file already,
+// that is left alone. It returns the folder in which to open the file again.
 func (f *file) putBack() (dir string, err error) {
 	dir, err = outsideDeletedMount(filepath.Dir(f.Name()))
 	if err != nil {
@@ -58,6 +59,7 @@ func outsideDeletedMount(dir string) (string, error) {
 		return "", err
 	}
 	mount, _ := own.Containing(dir)
+	// In mountinfo, the kernel adds "//deleted" to the root of a bind mount whose source has been removed.
 	folder, deleted := strings.CutSuffix(mount.Root, "//deleted")
 	if !deleted {
 		return dir, nil
