@@ -16,46 +16,72 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/internal/volumes/evidence"
 )
 
+// This file finds the volumes that starting pods wait for, and the phase of each:
+//
+//	Attach   the storage back end has yet to give the node the disk
+//	Stage    the driver has yet to mount it for the node, in the staging folder
+//	Publish  it has yet to be ready in the pod's folder
+//
+// The result for one volume of one pod is a sighting: what this pass saw, with no history. arrivals.go defines it, and
+// adds the history. A "need" is a volume in the pod's spec (needs.go).
+
 // relistAttachments is the least time between two lists of the cluster's VolumeAttachments for one volume.
 const relistAttachments = 5 * time.Minute
 
-// sightStartingPods returns a sighting of each volume that a starting pod still waits for. before has the last pass's arrivals.
+// sightStartingPods returns a sighting of each volume that a starting pod still waits for. before has the last pass's
+// arrivals.
 func (t *Tracker) sightStartingPods(node source.Facts, before map[arrivalKey]*arrival) (waiting []sighting) {
 	arrived := map[arrivalKey]bool{}
 	for uid, pod := range node.Cluster.Pods {
-		if !awaitsVolumes(pod) {
-			waiting = append(waiting, sightTheRest(pod)...)
-			continue
+		var missing []sighting
+		if awaitsVolumes(pod) {
+			missing = t.sightMissingVolumes(node, string(uid), pod, before, arrived)
 		}
-		ofOtherPods := len(waiting)
-		var all []sighting
-		for _, n := range needsOf(pod) {
-			last := cmp.Or(before[arrivalKey{string(uid), n.name}], &arrival{progressAt: node.Now})
-			s := sighting{pod: pod, need: n, target: evidence.ArrivalTarget{PodUID: string(uid)}}
-			if t.identifyNeed(&s, attachmentSpacing.of(node.Now.Sub(last.progressAt))) {
-				all = append(all, s)
-			}
+		if len(missing) == 0 {
+			missing = sightOtherMounts(pod)
 		}
-		for _, s := range all {
-			key := arrivalKey{string(uid), s.name}
-			twin := func(o sighting) bool {
-				return o.driver == s.driver && o.facts.Handle == s.facts.Handle && o.facts.PV != s.facts.PV
-			}
-			if i := slices.IndexFunc(all, twin); i >= 0 && s.facts.Handle != "" {
-				s.facts.Twin = all[i].facts.PV
-			}
-			arrived[key] = t.arrived[key] || t.locate(node, &s, cmp.Or(before[key], &arrival{progressAt: node.Now}))
-			if !arrived[key] {
-				s.target.Phase = s.facts.Phase
-				waiting = append(waiting, s)
-			}
-		}
-		if len(waiting) == ofOtherPods {
-			waiting = append(waiting, sightTheRest(pod)...)
-		}
+		waiting = append(waiting, missing...)
 	}
 	t.arrived = arrived
 	return waiting
+}
+
+// sightMissingVolumes returns a sighting of each of a pod's volumes that has not arrived, and notes in arrived those
+// that have. One that had arrived by the last pass is not looked for again.
+func (t *Tracker) sightMissingVolumes(
+	node source.Facts, uid string, pod *corev1.Pod, before map[arrivalKey]*arrival, arrived map[arrivalKey]bool,
+) (missing []sighting) {
+	atLastPass := func(volume string) *arrival {
+		return cmp.Or(before[arrivalKey{uid, volume}], &arrival{progressAt: node.Now})
+	}
+	var all []sighting
+	for _, n := range needsOf(pod) {
+		s := sighting{pod: pod, need: n, target: evidence.ArrivalTarget{PodUID: uid}}
+		if t.identifyNeed(&s, attachmentSpacing.of(node.Now.Sub(atLastPass(n.name).progressAt))) {
+			all = append(all, s)
+		}
+	}
+	for _, s := range all {
+		s.facts.Twin = twinOf(s, all)
+		key := arrivalKey{uid, s.name}
+		arrived[key] = t.arrived[key] || t.locate(node, &s, atLastPass(s.name))
+		if !arrived[key] {
+			s.target.Phase = s.facts.Phase
+			missing = append(missing, s)
+		}
+	}
+	return missing
+}
+
+// twinOf returns the name of another of the pod's PersistentVolumes that has the same driver and handle as s, or "".
+// The kubelet takes two such for one volume, and mounts only one of them.
+func twinOf(s sighting, ofPod []sighting) string {
+	for _, o := range ofPod {
+		if s.facts.Handle != "" && o.driver == s.driver && o.facts.Handle == s.facts.Handle && o.facts.PV != s.facts.PV {
+			return o.facts.PV
+		}
+	}
+	return ""
 }
 
 // identifyNeed finds the PersistentVolume behind a sighting. It reports false while that is not known yet, and for a volume that
@@ -93,23 +119,26 @@ func (t *Tracker) locate(node source.Facts, s *sighting, last *arrival) (arrived
 		s.facts.Phase = api.PhaseAttach
 		return false
 	} else if kubelet.IsNodeLocal(s.driver) {
-		return t.written(node, s.target.PodUID, s.need)
+		return t.filesWritten(node, s.target.PodUID, s.need)
 	}
 	vol, publication := t.findOnNode(s)
 	if len(publication.Mounts) > 0 {
 		// The kubelet applies an fsGroup after the mount, so it takes an examination to tell that it is done.
 		s.target.Published = publication.Mounts[len(publication.Mounts)-1]
-		wasExaminedMounted := last.target.Published.ID != 0 && last.onNode != nil
-		isGroupApplied := wasExaminedMounted && last.onNode.Ownership == nil
+		wasExaminedMounted := last.target.Published.ID != 0 && last.evidence != nil
+		isGroupApplied := wasExaminedMounted && last.evidence.Ownership == nil
 		return s.target.Group == nil || isGroupApplied
 	}
 	interval := attachmentSpacing.of(node.Now.Sub(last.progressAt))
 	needsAttach := s.facts.Handle != "" && !t.lookups.get(kindDriver, s.driver).noAttach
-	// The phase stays Publish if the volume has no handle (it is in-tree or inline, so no earlier phase is followed), if the kubelet has
-	// made its folder in the pod's (this does not count for a raw volume), or if it is staged. The kubelet removes a call's folder after
-	// each failure, so the phase Publish, and Called within one phase, are kept from the last pass once they have been seen.
+	onlyPublishIsFollowed := s.facts.Handle == "" // It is in-tree or inline.
+	hasPodFolder := publication.Path != "" && !s.block
+	isStaged := len(vol.onNode.Staging.Mounts) > 0
+	// The kubelet makes a folder just before it calls the driver, so the folder shows that the call has begun (Called).
+	// It removes the folder after each failure, so the phase Publish, and Called within one phase, are kept from the
+	// last pass once they have been seen.
 	switch {
-	case s.facts.Handle == "", publication.Path != "" && !s.block, len(vol.onNode.Staging.Mounts) > 0, last.facts.Phase == api.PhasePublish:
+	case onlyPublishIsFollowed, hasPodFolder, isStaged, last.facts.Phase == api.PhasePublish:
 		s.facts.Called = publication.Path != ""
 	case needsAttach && !vol.attached:
 		s.facts.Phase = api.PhaseAttach
@@ -117,6 +146,8 @@ func (t *Tracker) locate(node source.Facts, s *sighting, last *arrival) (arrived
 		s.facts.Phase, s.facts.Called = api.PhaseStage, vol.onNode.Staging.Path != ""
 	}
 	s.facts.Called = s.facts.Called || last.facts.Called && last.facts.Phase == s.facts.Phase
+	// A quick arrival costs no request. For a slow one, asking at half time has the answer ready for its first
+	// examination.
 	if needsAttach && s.facts.Phase != api.PhasePublish && node.Now.Sub(last.progressAt) >= firstExamination/2 {
 		t.readAttachments(node, s, interval)
 	}
@@ -143,7 +174,9 @@ func (t *Tracker) findOnNode(s *sighting) (*trackedVolume, kubelet.Publication) 
 	return found, kubelet.Publication{}
 }
 
-// readAttachments asks the API server how the attach stands.
+// readAttachments adds to s what the API server says of its attach: this node's VolumeAttachment and, in the phase
+// Attach, how many volumes the node has and may have. If this node has no VolumeAttachment and only one node can have
+// the volume, it looks for another node's, which would be in the way.
 func (t *Tracker) readAttachments(node source.Facts, s *sighting, interval time.Duration) {
 	own := t.lookups.follow(kindAttachment, kube.AttachmentName(s.driver, s.facts.Handle, node.Name), interval)
 	s.facts.Attachment, s.target.DevicePath = own.attachment, own.attachment.DevicePath

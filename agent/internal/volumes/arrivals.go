@@ -19,8 +19,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
-// An arrival is the attaching, mounting or growing of one volume for one pod. This file keeps the arrivals' clocks and has the slow
-// ones examined. arrival_phase.go, arrival_rest.go and resize.go say how far each has come.
+// An arrival is the attaching, mounting or growing of one volume for one pod. At each pass, arrival_phase.go,
+// arrival_other.go and resize.go say how far each has come. This file follows them from pass to pass, has the slow ones
+// examined on another goroutine, and decides which are stuck.
 
 // arrivalKey names an arrival by its pod's UID and the volume's name in the pod.
 type arrivalKey struct{ pod, volume string }
@@ -31,26 +32,32 @@ type sighting struct {
 	need
 	claimUID types.UID
 	block    bool
-	// facts has all but the clocks and what an examination finds.
+	// facts is the input of causes.DecideArrival, which updateVerdict completes. target is the input of an examination.
 	facts  causes.Arrival
 	target evidence.ArrivalTarget
 }
 
-// arrival is a sighting with its past.
+// arrival is the latest sighting with its history. It is made at the first sighting, and dropped at the first pass that
+// has none.
 type arrival struct {
 	sighting
 	timeline []api.Step
-	// fingerprint changes when it makes progress, which it last did at progressAt. lateFrom is when --stuck-after began to count.
-	fingerprint          string
-	progressAt, lateFrom time.Time
+	// fingerprint sums up how far it has come. It changes when the arrival makes progress, last at progressAt.
+	fingerprint string
+	progressAt  time.Time
+	// stuckTimerStart is when --stuck-after began to count: at the arrival's start, or at its progress after being stuck.
+	stuckTimerStart time.Time
 	// sawStart is true if this process saw it begin.
 	sawStart bool
 
-	onNode        *causes.ArrivalOnNode
+	// evidence is from the examination that started at examined. It is nil if there has been none since the last
+	// progress. The next starts at due.
+	evidence      *causes.ArrivalOnNode
 	examined, due time.Time
 	verdict       causes.Verdict
 	stuck         bool
-	announced     api.Cause
+	// announced is the cause in the last Event, or empty if there was none.
+	announced api.Cause
 }
 
 // arrivalBatch is the arrivals that are examined together.
@@ -81,7 +88,9 @@ func (t *Tracker) followArrivals(ctx context.Context, node source.Facts) {
 	// so not one that was stuck, or that ended because its pod was deleted.
 	for key, a := range before {
 		pod := node.Cluster.Pods[types.UID(key.pod)]
-		if a.sawStart && a.announced == "" && pod != nil && pod.DeletionTimestamp == nil && !kubelet.IsNodeLocal(a.driver) && a.driver != "" {
+		podGoesOn := pod != nil && pod.DeletionTimestamp == nil
+		isRealStorage := a.driver != "" && !kubelet.IsNodeLocal(a.driver) // and not a Secret or the like
+		if a.sawStart && a.announced == "" && podGoesOn && isRealStorage {
 			t.arrivalTimes.observe(a.driver, a.timeline, node.Now)
 		}
 	}
@@ -93,49 +102,55 @@ func (a *arrival) advance(s sighting, now time.Time) {
 	a.sighting = s
 	if len(a.timeline) == 0 {
 		a.progressAt = now
+		// An arrival that was under way when the agent started is dated from when the kubelet took its pod.
 		if started := s.pod.Status.StartTime; !a.sawStart && started != nil && s.pod.Status.Phase == corev1.PodPending {
 			a.progressAt = monotonic(started.Time, now)
 		}
-		a.timeline, a.lateFrom = []api.Step{{Phase: s.facts.Phase, Time: a.progressAt}}, a.progressAt
+		a.timeline, a.stuckTimerStart = []api.Step{{Phase: s.facts.Phase, Time: a.progressAt}}, a.progressAt
 	}
 	fingerprint := fmt.Sprint(s.driver, s.facts.Phase, s.facts.Called, s.target.Published.ID)
 	if fingerprint == a.fingerprint {
 		return
 	}
-	if a.fingerprint != "" && a.timeline[len(a.timeline)-1].Phase != s.facts.Phase {
-		a.timeline = append(slices.Clip(a.timeline[:min(len(a.timeline), maxSteps-1)]), api.Step{Phase: s.facts.Phase, Time: now})
-	}
-	if a.fingerprint != "" {
+	if isFirstSighting := a.fingerprint == ""; !isFirstSighting {
 		a.progressAt = now
+		if a.timeline[len(a.timeline)-1].Phase != s.facts.Phase {
+			// Clip makes append copy the timeline, to which a published report still refers.
+			kept := slices.Clip(a.timeline[:min(len(a.timeline), maxSteps-1)])
+			a.timeline = append(kept, api.Step{Phase: s.facts.Phase, Time: now})
+		}
 	}
 	if a.stuck {
-		a.lateFrom = now // It has been mended, and gets its full time for the rest.
+		a.stuckTimerStart = now // It has been mended, and gets its full time for the rest.
 	}
-	a.fingerprint, a.onNode, a.examined, a.due = fingerprint, nil, time.Time{}, a.progressAt.Add(firstExamination)
-	if s.isTheRest() {
-		a.due = a.progressAt.Add(firstLookAtTheRest)
+	a.fingerprint, a.evidence, a.examined, a.due = fingerprint, nil, time.Time{}, a.progressAt.Add(firstExamination)
+	if s.isOtherMounts() {
+		a.due = a.progressAt.Add(firstLookAtOtherMounts)
 	}
 }
 
+// updateVerdict decides the cause from the latest sighting and evidence. An arrival is stuck once it has a cause and
+// has taken stuckAfter.
 func (a *arrival) updateVerdict(now time.Time, stuckAfter time.Duration) {
 	a.verdict = causes.Verdict{}
-	if a.onNode != nil {
+	if a.evidence != nil {
 		facts := a.facts
 		facts.Namespace, facts.Pod = a.pod.Namespace, a.pod.Name
-		facts.ArrivalOnNode, facts.Idle = *a.onNode, now.Sub(a.progressAt)
+		facts.ArrivalOnNode, facts.Idle = *a.evidence, now.Sub(a.progressAt)
 		facts.Disk, facts.Resize = cmp.Or(a.facts.Disk, facts.Disk), a.facts.Resize
-		facts.Overdue = now.Sub(a.lateFrom) >= stuckAfter && facts.Idle >= slowestStep
+		facts.Overdue = now.Sub(a.stuckTimerStart) >= stuckAfter && facts.Idle >= slowestStep
 		a.verdict = causes.DecideArrival(facts)
 	}
-	a.stuck = !a.hidden() && a.verdict.Cause() != "" && now.Sub(a.lateFrom) >= stuckAfter
+	a.stuck = !a.hidden() && a.verdict.Cause() != "" && now.Sub(a.stuckTimerStart) >= stuckAfter
 }
 
-// hidden reports whether the arrival is left out of the report. Every pod has a Secret or the like, which is shown only for a
-// trouble of its own.
+// hidden reports whether the arrival is left out of the report. Nearly every starting pod waits a moment for a Secret
+// or the like, and for its other mounts (arrival_other.go). Those are shown only if the fault lies with them, and not
+// for a cause that holds up everything, such as a kubelet that is down.
 func (a *arrival) hidden() bool {
 	cause := a.verdict.Cause()
 	hasOwnTrouble := cause == api.CauseSourceMissing || cause == api.CauseMountFailing
-	return (kubelet.IsNodeLocal(a.driver) || a.isTheRest()) && !hasOwnTrouble
+	return (kubelet.IsNodeLocal(a.driver) || a.isOtherMounts()) && !hasOwnTrouble
 }
 
 // examineArrivals starts an examination of the arrivals that are due for one, unless one is under way.
@@ -162,7 +177,7 @@ func (t *Tracker) storeArrivalEvidence(b *arrivalBatch) {
 	t.examiningArrivals = false
 	for i, a := range b.arrivals {
 		if a.fingerprint == b.fingerprints[i] {
-			a.onNode, a.examined = &b.found[i], b.started
+			a.evidence, a.examined = &b.found[i], b.started
 			a.due = b.started.Add(max(examinationRest.of(time.Since(b.started)), examinationSpacing.of(b.started.Sub(a.progressAt))))
 		}
 	}
@@ -197,8 +212,8 @@ func (a *arrival) entry() api.Volume {
 		Pods: []string{a.pod.Namespace + "/" + a.pod.Name}, Phase: a.facts.Phase, Since: a.timeline[0].Time, Timeline: a.timeline,
 		Stuck: a.stuck, Examined: a.examined,
 	}
-	if a.isTheRest() {
-		v.Inline = a.nameOfTheRest()
+	if a.isOtherMounts() {
+		v.Inline = a.nameOfFailedMount()
 	} else if v.PersistentVolume == "" {
 		v.Inline = a.name
 	}

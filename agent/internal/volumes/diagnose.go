@@ -18,24 +18,29 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/internal/volumes/evidence"
 )
 
+// This file has slow releases examined. An examination (package evidence) scans every process on the node, which can
+// take seconds. So it runs on a goroutine of its own, one at a time, for a batch of all the volumes that are due.
+// Tracker.Run gives the finished batch to storeEvidence, and verdict.go draws the conclusions.
+//
+// The type diagnosis, in volume.go, describes the fields and their life cycle.
+
 const (
 	// firstExamination is how long a release stands still before it is examined. A healthy unmount takes less.
 	firstExamination = time.Second
 	// slowestStep is longer than a healthy release stands still: the kubelet reports every 10 s.
 	slowestStep = 15 * time.Second
-	// longestBackoff is the longest that the kubelet waits before it tries again.
-	longestBackoff = 125 * time.Second
 )
 
-// examinationRest is the least time between two examinations of a volume, by how long the first took. A volume can stay
-// stuck for days, and scanning the processes must stay a small part of the node's work.
-var examinationRest = spacing{5, 2 * time.Second, time.Minute}
+// examinationRest is the least time between two examinations of a volume: five times as long as the first took, within
+// bounds. A volume can stay stuck for days, and scanning the processes must stay a small part of the node's work.
+var examinationRest = spacing{factor: 5, shortest: 2 * time.Second, longest: time.Minute}
 
 // batch is the volumes that are examined together, in one scan of the node's processes.
 type batch struct {
 	node    source.Facts
 	volumes []*trackedVolume
-	// fingerprints are those of the volumes when the batch started.
+	// fingerprints are those of the volumes when the batch started. A volume whose fingerprint differs from its entry
+	// here has made progress since, so the batch's evidence on it is out of date.
 	fingerprints []string
 	cancel       context.CancelFunc
 	// preempted is true once the batch has been cancelled in favour of a more urgent one.
@@ -43,11 +48,6 @@ type batch struct {
 
 	found []causes.Evidence
 	took  time.Duration
-}
-
-// overdue reports whether the release has taken too long, and has stood still for longer than a healthy one does.
-func (vol *trackedVolume) overdue(now time.Time, stuckAfter time.Duration) bool {
-	return now.Sub(vol.since()) >= stuckAfter && now.Sub(vol.mendedAt) >= stuckAfter && now.Sub(vol.progressAt) >= slowestStep
 }
 
 // needsExamination reports whether a release may have a cause to find. Every release waits a while for the cluster after
@@ -58,7 +58,7 @@ func (vol *trackedVolume) needsExamination(now time.Time, stuckAfter time.Durati
 	}
 	unstaging := vol.phase == api.PhaseUnstage && vol.toRelease.Staging.Path != ""
 	unmounting := vol.phase == api.PhaseUnpublish || vol.toRelease.Mounted() || unstaging
-	showsTrouble := vol.lingers || vol.polled.attachment.DetachError != "" || vol.stuck
+	showsTrouble := vol.lingers || vol.attachmentLookup.attachment.DetachError != "" || vol.stuck
 	return unmounting || showsTrouble || vol.overdue(now, stuckAfter)
 }
 
@@ -66,10 +66,10 @@ func (vol *trackedVolume) needsExamination(now time.Time, stuckAfter time.Durati
 func (vol *trackedVolume) target(now time.Time, stuckAfter time.Duration) evidence.Target {
 	t := evidence.Target{
 		Volume: vol.withNames(vol.toRelease), Storage: vol.Storage, Exclusive: vol.exclusive() && !vol.stillUsed, Pods: slices.Sorted(maps.Keys(vol.Pods)),
-		Phase: vol.phase, Overdue: vol.overdue(now, stuckAfter), Unpublished: vol.Unpublished, Unlisted: vol.unlisted,
-		Attachment: vol.polled.attachment,
+		Phase: vol.phase, Overdue: vol.overdue(now, stuckAfter), Unpublished: vol.Unpublished, Unlisted: vol.neverListed,
+		Attachment: vol.attachmentLookup.attachment,
 	}
-	if err := vol.polled.err; err != nil {
+	if err := vol.attachmentLookup.err; err != nil {
 		t.Gaps = []causes.Gap{{Reason: fmt.Sprintf("The VolumeAttachment was not read: %v.", err), Hides: []api.Cause{api.CauseDetachFailing}}}
 	}
 	return t
@@ -87,7 +87,7 @@ func (t *Tracker) examineDue(ctx context.Context, node source.Facts) {
 		return !vol.needsExamination(node.Now, t.opts.StuckAfter) || !vol.isDue(node.Now)
 	})
 	// Two batches in a row are never preempted, or a stream of new releases would keep the old ones from being examined.
-	if b := t.examining; b != nil && !t.preemptedLast && b.yieldsTo(due, node.Now.Sub(b.node.Now) < t.lastTook/2) {
+	if b := t.examining; b != nil && !t.preemptedLast && b.shouldRestartFor(due, node.Now, t.lastTook) {
 		b.preempted = true
 		b.cancel()
 	}
@@ -109,17 +109,22 @@ func (t *Tracker) examineDue(ctx context.Context, node source.Facts) {
 	})
 }
 
-// yieldsTo reports whether the batch should start again, to take in one of due that waits for its first evidence. On a crowded
-// node a scan takes seconds. So it yields if it only repeats earlier work, or is so young that it loses less than that volume gains.
-func (b *batch) yieldsTo(due []*trackedVolume, young bool) bool {
-	var first []*trackedVolume
+// shouldRestartFor reports whether to cancel the batch, so that the next can take in a due volume that has no evidence
+// yet and would otherwise wait for this one to end. That is worth it if the batch only refreshes evidence that its
+// volumes have already, or if it is less than halfway done, going by how long the last batch took.
+func (b *batch) shouldRestartFor(due []*trackedVolume, now time.Time, lastTook time.Duration) bool {
+	var gettingFirstEvidence []*trackedVolume
 	for i, vol := range b.volumes {
 		if vol.evidence == nil && vol.fingerprint == b.fingerprints[i] {
-			first = append(first, vol)
+			gettingFirstEvidence = append(gettingFirstEvidence, vol)
 		}
 	}
-	waits := func(vol *trackedVolume) bool { return vol.evidence == nil && !slices.Contains(first, vol) }
-	return (young || len(first) == 0) && slices.ContainsFunc(due, waits)
+	isLeftWaiting := func(vol *trackedVolume) bool {
+		return vol.evidence == nil && !slices.Contains(gettingFirstEvidence, vol)
+	}
+	onlyRefreshes := len(gettingFirstEvidence) == 0
+	isUnderHalfDone := now.Sub(b.node.Now) < lastTook/2
+	return (isUnderHalfDone || onlyRefreshes) && slices.ContainsFunc(due, isLeftWaiting)
 }
 
 // reportHungExamination gives a volume empty evidence if an examination hangs, so that it can still become stuck.
@@ -145,8 +150,8 @@ func (t *Tracker) storeEvidence(b *batch) {
 	}
 }
 
-// isDue reports whether it is time for an examination. That is early if a holder has exited, so that no remedy names a
-// PID that could be reused.
+// isDue reports whether it is time for an examination. It comes early if a process that held the volume has exited: the
+// remedy says to kill that PID, which the kernel may give to another process.
 func (d *diagnosis) isDue(now time.Time) bool {
 	if !now.Before(d.due) {
 		return true
@@ -154,37 +159,4 @@ func (d *diagnosis) isDue(now time.Time) bool {
 	mayBeEarly := d.evidence != nil && !now.Before(d.earliest)
 	hasExited := func(h api.Holder) bool { return errors.Is(unix.Kill(h.PID, 0), unix.ESRCH) }
 	return mayBeEarly && slices.ContainsFunc(d.verdict.Holders, hasExited)
-}
-
-// updateVerdict decides the cause from the latest evidence. A release is stuck once it has taken too long and either has
-// a cause or stands still, so one that has been mended clears. From then on only a cause that is seen, and not merely inferred,
-// makes it stuck again within stuckAfter.
-func (vol *trackedVolume) updateVerdict(now time.Time, stuckAfter time.Duration) {
-	if vol.evidence == nil {
-		return
-	}
-	e := *vol.evidence
-	e.Idle, e.Overdue, e.Attachment = now.Sub(vol.progressAt), vol.overdue(now, stuckAfter), vol.polled.attachment
-	// The kubelet doubles its wait after each failure. Once a cause has gone, it may therefore not try again for up to
-	// twice as long as the cause lasted, and until then the driver must not be blamed.
-	lasted := vol.lastCauseAt.Sub(vol.progressAt)
-	if vol.lastCause != "" && lasted > causes.BlameDriverAfter && now.Sub(vol.lastCauseAt) < min(2*lasted, longestBackoff) {
-		e.JustCleared = vol.lastCause
-	}
-	vol.verdict = causes.Decide(e)
-	cause := vol.verdict.Cause()
-	seen := isSeen(cause)
-	if seen {
-		vol.lastCause, vol.lastCauseAt = cause, vol.examined
-	} else if vol.stuck && vol.lastCause != "" && !vol.mendedAt.After(vol.lastCauseAt) {
-		vol.mendedAt = now
-	}
-	late := now.Sub(vol.since()) >= stuckAfter && (seen || now.Sub(vol.mendedAt) >= stuckAfter)
-	mayBeCalledStuck := !vol.unverified || vol.stuck // An unverified release can stay stuck, but not become so.
-	vol.stuck = cause != "" && late && !vol.hidden() && mayBeCalledStuck
-}
-
-// isSeen reports whether there is a cause, and it is not merely inferred.
-func isSeen(cause api.Cause) bool {
-	return cause != "" && cause != api.CauseUnknown && cause != api.CauseDriverFailing
 }

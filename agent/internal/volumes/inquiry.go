@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
 	"path"
 	"slices"
 	"strings"
@@ -15,46 +14,21 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/internal/volumes/causes"
 	"github.com/plimsoll-io/plimsoll/agent/internal/volumes/evidence"
 	"github.com/plimsoll-io/plimsoll/internal/fspath"
-	"github.com/plimsoll-io/plimsoll/internal/linux"
 	"github.com/plimsoll-io/plimsoll/internal/text"
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
-// Inquiry answers one `plimsoll why` about one volume or mount. It saves nothing and posts no Event.
+// Inquiry answers one `plimsoll why` about one volume or mount. It comes from Inquirer.Begin (inquirer.go), and is
+// asked by Mount or Volume. It saves nothing and posts no Event.
+//
+// Its tracker is a throwaway one that has read the kubelet's folders once, and so knows the volumes' mounts but not
+// their past.
 type Inquiry struct {
 	from    *Inquirer
 	tracker *Tracker
 	node    source.Facts
 	// problem is why the kubelet's folders could not be read, which need not matter for a plain mount.
 	problem error
-}
-
-// End lets the next inquiry begin.
-func (q *Inquiry) End() { q.from.idle <- q.tracker.examiner }
-
-// Inquirer makes one Inquiry at a time. They share an examiner, which remembers the calls that are still blocked on a hung volume,
-// so that asking again and again does not cost more and more threads.
-type Inquirer struct {
-	host stats.Host
-	idle chan *evidence.Examiner
-}
-
-// NewInquirer returns an Inquirer for the volumes on a host.
-func NewInquirer(host stats.Host) *Inquirer {
-	i := &Inquirer{host, make(chan *evidence.Examiner, 1)}
-	i.idle <- evidence.NewExaminer(host, linux.Kernel{})
-	return i
-}
-
-// Begin waits for its turn, and reads the kubelet's folders if there are any. The caller must End the inquiry.
-func (i *Inquirer) Begin(ctx context.Context, node source.Facts) (*Inquiry, error) {
-	tracker := New(Options{Host: i.host, Log: slog.New(slog.DiscardHandler)})
-	select {
-	case tracker.examiner = <-i.idle:
-		return &Inquiry{from: i, tracker: tracker, node: node, problem: tracker.refresh(node)}, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
 }
 
 // Mount says what would keep a mount that is not the kubelet's from being unmounted. It reports false
@@ -68,8 +42,8 @@ func (q *Inquiry) Mount(ctx context.Context, point string) (api.Volume, bool) {
 	t.Exclusive = t.Storage.Whole()
 	v := api.Volume{Phase: api.PhaseInUse, Mountpoints: []string{point}, DeviceNumber: m.Device.String()}
 	v = q.withVerdict(v, q.examine(ctx, t))
-	holds := func(folder string) bool { return fspath.Within(point, folder) }
-	if q.node.Kubelet.PID != 0 && slices.ContainsFunc(q.node.Kubelet.Folders(), holds) {
+	isOnMount := func(folder string) bool { return fspath.Within(point, folder) }
+	if q.node.Kubelet.PID != 0 && slices.ContainsFunc(q.node.Kubelet.Folders(), isOnMount) {
 		withoutRemedies(&v)
 	}
 	return v, true
@@ -84,14 +58,18 @@ func withoutRemedies(v *api.Volume) {
 	}
 }
 
-// Volume says why a volume cannot be released. name is a PersistentVolume, a claim, a pod or a handle, and point is name
-// read as a path. known lists the volumes and the arrivals that an agent or the API server tells of, and informed is false if neither
-// could be asked. Of a pod's volumes, the worst is chosen.
+// Volume says why a volume cannot be released or does not arrive. If several match, as a pod's do, it chooses the
+// worst.
+//
+// name is what the user typed: a PersistentVolume, a claim, a pod or a handle. point is the same read as a path. known
+// lists the volumes and the arrivals that an agent or the API server tells of. informed is false if neither could be
+// asked, and the volumes are then guessed from the kubelet's folders.
 func (q *Inquiry) Volume(ctx context.Context, name, point string, known []api.Volume, informed bool) (api.Volume, error) {
 	if !informed {
 		known = q.fromFolders()
 	}
 	matches := slices.DeleteFunc(slices.Clone(known), func(v api.Volume) bool { return !q.matches(v, name, point) })
+	// A stuck volume that the agent has diagnosed already needs no new examination.
 	if i := slices.IndexFunc(matches, func(v api.Volume) bool { return v.Stuck && len(v.Evidence) > 0 }); i >= 0 {
 		return matches[i], nil
 	}
@@ -112,15 +90,16 @@ func (q *Inquiry) Volume(ctx context.Context, name, point string, known []api.Vo
 		}
 	}
 	matches = append(matches, q.podMounts(ctx, name)...)
+	if len(matches) > 0 {
+		return slices.MaxFunc(matches, bySeverity), nil
+	}
+	// A pod that has no volume and no mount is still found, with nothing wrong.
 	for uid, pod := range evidence.PodNames(q.tracker.opts.Host, q.node) {
-		if len(matches) == 0 && (uid == name || isNameOf(pod, name)) {
+		if uid == name || isNameOf(pod, name) {
 			return api.Volume{Pods: []string{pod}, Phase: api.PhaseInUse}, nil
 		}
 	}
-	if len(matches) == 0 {
-		return api.Volume{}, q.notFound(name, informed)
-	}
-	return slices.MaxFunc(matches, bySeverity), nil
+	return api.Volume{}, q.notFound(name, informed)
 }
 
 func bySeverity(a, b api.Volume) int { return cmp.Compare(severity(a), severity(b)) }
@@ -163,7 +142,7 @@ func (q *Inquiry) matches(v api.Volume, name, point string) bool {
 	return vol != nil && vol == q.volumeAt(point) || slices.ContainsFunc(names, func(full string) bool { return isNameOf(full, name) })
 }
 
-// isNameOf reports whether name is full, with or without its namespace.
+// isNameOf reports whether name is full, with or without its namespace: both "shop/db" and "db" name "shop/db".
 func isNameOf(full, name string) bool {
 	_, short, _ := strings.Cut(full, "/")
 	isShortForm := name == short && !path.IsAbs(full)
@@ -219,7 +198,8 @@ func (q *Inquiry) diagnose(ctx context.Context, v api.Volume, vol *trackedVolume
 		Reason: "Neither an agent nor the cluster could be asked, so the phase is a guess and the claim is not known.",
 		Hides:  []api.Cause{api.CauseKubeletForgot, api.CauseDetachFailing},
 	}}
-	// Guess that the pod is ending. If it turns out to have processes left, it is taken to be running after all.
+	// Nothing says whether the volume's pod is ending. Somebody asks, so it is first examined as if it were. If the pod
+	// turns out to have processes left, it is taken to be running after all, and is examined again as that.
 	if v.Phase == api.PhaseInUse {
 		t.Phase = api.PhaseUnpublish
 	}

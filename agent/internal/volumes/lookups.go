@@ -69,9 +69,15 @@ func (o object) answered() bool { return o.exists || o.absent || o.err != nil }
 // isFinal reports whether asking again would tell no more. After any error but a refusal, it may.
 func (o object) isFinal() bool { return o.exists || o.absent || apierrors.IsForbidden(o.err) }
 
-// lookups fetches single API objects in the background, so that no node has to watch these kinds.
+// lookups fetches single API objects in the background, so that no node has to watch these kinds. Its three methods
+// never wait: they return what is known so far. They differ in when the object is fetched again:
+//
+//	get     never
+//	poll    every interval until it is absent, for an object that is expected to go
+//	follow  every interval, for an object that may yet appear
 type lookups struct {
 	*lookup.Cache[objectKey, object]
+	// noCluster is true when there is no API server to ask. Every object is then absent.
 	noCluster bool
 }
 

@@ -14,6 +14,17 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kubelet"
 )
 
+// This file finds each volume's PersistentVolume and claim. The kubelet's folders never name the claim, and of a volume
+// that is only staged or attached the node may know just the driver's ID for it, the handle. These ways are tried, in
+// order:
+//
+//   - takeNamesFrom: the PersistentVolume, if its name is known, names its claim.
+//   - nameFromPods: the volume is in the folder of a pod that has only one claim.
+//   - nameFromClaims: a claim that one of the node's pods needs leads to a PersistentVolume with this handle.
+//   - nameByHandle: the VolumeAttachment, or the handle itself, names the PersistentVolume.
+//
+// Requests to the API server are answered in the background (lookups.go), so naming a volume can take several passes.
+
 // provisionedName matches the name of a provisioned PersistentVolume, which many drivers put in the handle.
 var provisionedName = regexp.MustCompile(`pvc-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 
@@ -27,8 +38,9 @@ func (vol *trackedVolume) unnamedAndUnpublished() bool {
 	return vol.unnamed() && len(vol.onNode.Publications) == 0
 }
 
-// nameVolumes finds each volume's PersistentVolume and claim. It reports whether one of the wanted claims may yet turn
-// out to belong to an unnamed volume.
+// nameVolumes names the volumes as far as it can. wanted has the "namespace/name" of the claims that the node's pods
+// need. unmatched is true if one of those may yet turn out to be an unnamed volume's, which must then not be taken for
+// unused.
 func (t *Tracker) nameVolumes(node source.Facts, wanted map[string]bool) (unmatched bool) {
 	for _, vol := range t.volumes {
 		lacksClaim := vol.PV != "" && vol.ClaimUID == ""

@@ -15,11 +15,11 @@ import (
 
 // need is one volume that a pod asks for, and that the kubelet has to mount or write.
 type need struct {
-	// name is the volume's in the pod.
+	// name is the volume's name in the pod's spec, and claim that of its PersistentVolumeClaim, if it has one.
 	name, claim string
 	// driver is a CSI driver or an in-tree plugin. For a claim it is empty until the PersistentVolume has been read.
 	driver string
-	// source is as in causes.Arrival.
+	// source says in words what a Secret or ConfigMap volume is made from, such as "the Secret tls".
 	source string
 }
 
@@ -82,10 +82,10 @@ func pluginOf(nfs, iscsi, fibreChannel, local bool) string {
 	return ""
 }
 
-// written reports whether the kubelet has written the files of a Secret, a ConfigMap or a projection. It asks for no name inside
-// the volume but the link that the kubelet makes last. On a network or FUSE mount even that could hang, so there the files are taken
-// to be written.
-func (t *Tracker) written(node source.Facts, podUID string, n need) bool {
+// filesWritten reports whether the kubelet has written the files of a Secret, ConfigMap or projected volume. The
+// kubelet writes them to a hidden folder and then links "..data" to that, so the link shows that they are there. On a
+// network or FUSE mount even looking for the link could hang, so there the files are taken to be written.
+func (t *Tracker) filesWritten(node source.Facts, podUID string, n need) bool {
 	dir := kubelet.PodVolumeDir(node.Kubelet.Root, podUID, n.driver, n.name)
 	if node.Mounts.KindOnPath(dir) != stats.Local {
 		return true

@@ -12,6 +12,16 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kubelet"
 )
 
+// This file decides how far a volume's release has come. A healthy one goes through these phases:
+//
+//	InUse      a pod needs the volume
+//	Unpublish  it has yet to leave the folder of a pod that is done; its place there is called a publication
+//	Unstage    it has yet to leave its staging folder, where it is mounted once for the whole node
+//	Detach     the kubelet is done, and its VolumeAttachment has yet to go
+//	phaseGone  nothing is left
+//
+// The phase Leaked is for a volume that Kubernetes has let go of, and that is still mounted or active in the kernel.
+
 // phaseGone is a volume that has left the node, even if empty folders of it remain.
 const phaseGone api.Phase = ""
 
@@ -25,8 +35,9 @@ type releaseState struct {
 	unverified bool
 	// lingers is true when the kernel keeps the filesystem active although the kubelet's mounts are gone.
 	lingers bool
-	// polled is the volume's VolumeAttachment, once only that is left.
-	polled object
+	// attachmentLookup is what the API server last said of the volume's VolumeAttachment. It is zero until the kubelet
+	// is done with the volume.
+	attachmentLookup object
 }
 
 // decidePhase returns a volume's new state. claimed is true when a pod on the node needs the volume, or may.
@@ -38,7 +49,8 @@ func (t *Tracker) decidePhase(node source.Facts, vol *trackedVolume, claimed boo
 	if st.stillUsed {
 		st.toRelease.Staging = kubelet.Place{}
 	}
-	// The kubelet lists an attachable volume as in use from before it mounts it until after it unmounts it.
+	// The kubelet lists an attachable volume as in use from before it mounts it until after it unmounts it. So it has
+	// forgotten one that is mounted, is not listed, and has no pod.
 	forgotten := vol.Attachable && current && !vol.listedInUse && !podsExist && !st.stillUsed && st.toRelease.Mounted()
 	switch {
 	case forgotten:
@@ -55,25 +67,30 @@ func (t *Tracker) decidePhase(node source.Facts, vol *trackedVolume, claimed boo
 	case vol.listedInUse:
 		st.phase, st.unverified, st.lingers = api.PhaseUnstage, !current, t.lingers(vol)
 	default:
-		// The kubelet is done with the volume. Only its attachment, or a filesystem that is still active, can be left.
-		st.lingers = t.lingers(vol)
-		// vol.phase is still that of the last pass. The Node's status can drop a volume before it is detached, so the VolumeAttachment is
-		// polled until the release is over. After that it is polled only while the status lists the volume as attached.
-		isOver := vol.phase == phaseGone && !vol.pending()
-		mayBeAttached := vol.Attachable && (vol.attached || !isOver)
-		if mayBeAttached {
-			st.polled = t.pollAttachment(node, vol)
-		}
-		switch {
-		case mayBeAttached && !st.polled.absent:
-			st.phase, st.unverified = api.PhaseDetach, !st.polled.exists && !st.lingers
-		case st.lingers && t.unstagingInTree(vol):
-			st.phase = api.PhaseUnstage
-		case st.lingers:
-			st.phase = api.PhaseLeaked
-		}
+		t.decideAfterKubelet(node, vol, &st)
 	}
 	return st
+}
+
+// decideAfterKubelet fills in st for a volume that the kubelet neither has mounted nor lists. Only its attachment, or a
+// filesystem that is still active, can be left. If neither is, the phase stays phaseGone.
+func (t *Tracker) decideAfterKubelet(node source.Facts, vol *trackedVolume, st *releaseState) {
+	st.lingers = t.lingers(vol)
+	// The Node's status can drop a volume before it is detached, so the VolumeAttachment is polled until the release is
+	// over. After that it is polled only while the status lists the volume as attached.
+	wasOverAtLastPass := vol.phase == phaseGone && !vol.pending()
+	mayBeAttached := vol.Attachable && (vol.attached || !wasOverAtLastPass)
+	if mayBeAttached {
+		st.attachmentLookup = t.pollAttachment(node, vol)
+	}
+	switch {
+	case mayBeAttached && !st.attachmentLookup.absent:
+		st.phase, st.unverified = api.PhaseDetach, !st.attachmentLookup.exists && !st.lingers
+	case st.lingers && t.unstagingInTree(vol):
+		st.phase = api.PhaseUnstage
+	case st.lingers:
+		st.phase = api.PhaseLeaked
+	}
 }
 
 func (t *Tracker) lingers(vol *trackedVolume) bool {
@@ -101,7 +118,7 @@ func (t *Tracker) pollAttachment(node source.Facts, vol *trackedVolume) object {
 // publicationsToRelease returns the volume's mounts in pods' folders that should be removed. It also reports whether any
 // should stay, and whether the API server still has a pod of those that should be removed.
 func publicationsToRelease(node source.Facts, vol *trackedVolume, claimed bool) (release []kubelet.Publication, staying, podsExist bool) {
-	var orphans []kubelet.Publication
+	var emptyFolders []kubelet.Publication
 	for _, p := range vol.onNode.Publications {
 		pod := node.Cluster.Pods[types.UID(p.PodUID)]
 		_, knownPod := vol.Pods[p.PodUID]
@@ -117,13 +134,13 @@ func publicationsToRelease(node source.Facts, vol *trackedVolume, claimed bool) 
 		case knownPod || len(p.AllMounts()) > 0:
 			release = append(release, p)
 		default:
-			orphans = append(orphans, p)
+			emptyFolders = append(emptyFolders, p)
 		}
 	}
 	// A reboot leaves empty folders of pods that are long gone. They count only while the kubelet may be waiting on them.
 	kubeletMayWait := vol.onNode.Mounted() || vol.listedInUse
 	if !staying && !claimed && kubeletMayWait {
-		release = slices.Concat(release, orphans)
+		release = slices.Concat(release, emptyFolders)
 	}
 	return release, staying, podsExist
 }

@@ -10,9 +10,9 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/agent/internal/source"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kube"
-	"github.com/plimsoll-io/plimsoll/agent/internal/source/kubelet"
-	"github.com/plimsoll-io/plimsoll/stats"
 )
+
+// This file tells from the API server's pods whether they still need their volumes.
 
 func containerStatuses(pod *corev1.Pod) []corev1.ContainerStatus {
 	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses, pod.Status.EphemeralContainerStatuses)
@@ -21,14 +21,19 @@ func containerStatuses(pod *corev1.Pod) []corev1.ContainerStatus {
 // podDone reports whether a pod no longer needs its volumes. A deleted pod keeps them until its
 // containers have stopped or its grace period, which ends at its deletion timestamp, is over.
 func podDone(pod *corev1.Pod, now time.Time) bool {
-	if kube.Finished(pod) || pod.DeletionTimestamp == nil {
-		return kube.Finished(pod)
+	if kube.Finished(pod) {
+		return true
+	}
+	if pod.DeletionTimestamp == nil {
+		return false
 	}
 	return !now.Before(pod.DeletionTimestamp.Time) ||
 		!slices.ContainsFunc(containerStatuses(pod), func(c corev1.ContainerStatus) bool { return c.State.Running != nil })
 }
 
-// podDoneAt estimates from a pod's status when podDone became true. It is zero if the status does not tell.
+// podDoneAt estimates when podDone became true: when the pod's deletion was asked for or its last container ended,
+// whichever is later. For a deleted pod with a container that still runs, it is the end of the grace period. It is zero
+// if the status does not tell.
 func podDoneAt(pod *corev1.Pod) (at time.Time) {
 	if deleted := pod.DeletionTimestamp; deleted != nil && pod.DeletionGracePeriodSeconds != nil && !kube.Finished(pod) {
 		at = deleted.Add(-kube.GracePeriod(*pod.DeletionGracePeriodSeconds))
@@ -41,14 +46,15 @@ func podDoneAt(pod *corev1.Pod) (at time.Time) {
 			at = ended.FinishedAt.Time
 		}
 	}
+	// A container whose end the runtime did not record can have 1970 as its time.
 	if at.Unix() <= 0 {
 		return time.Time{}
 	}
 	return at
 }
 
-// podAbsent reports whether the cluster is known not to have a pod. A static pod, whose UID has no
-// dashes, may run with no mirror pod.
+// podAbsent reports whether the cluster is known not to have a pod. That is never known of a static pod, which can run
+// without the API server showing it. Its UID is a hash, and so has no dashes.
 func podAbsent(view *kube.View, uid string) bool {
 	return view.Pods[types.UID(uid)] == nil && view.Current() && strings.Contains(uid, "-")
 }
@@ -73,75 +79,21 @@ func wantedClaims(view *kube.View, now time.Time) map[string]bool {
 	return wanted
 }
 
-// splitInline gives each inline in-tree volume an entry of its own. The kubelet's folders name such a
-// volume just as they do a PersistentVolume, so only its pod, or a volume that is tracked already, tells them apart.
-func splitInline(found []kubelet.Volume, view *kube.View, volumes []*trackedVolume) []kubelet.Volume {
-	var split []kubelet.Volume
-	for _, v := range found {
-		if kubelet.IsCSI(v.Driver) || len(v.Publications) == 0 {
-			split = append(split, v)
-			continue
-		}
-		rest := v
-		rest.Publications = nil
-		for _, p := range v.Publications {
-			inline := slices.ContainsFunc(volumes, func(vol *trackedVolume) bool { return vol.Inline == v.PV && vol.InlinePod == p.PodUID })
-			if pod := view.Pods[types.UID(p.PodUID)]; pod != nil {
-				inline = slices.ContainsFunc(pod.Spec.Volumes, func(spec corev1.Volume) bool {
-					return spec.Name == v.PV && spec.PersistentVolumeClaim == nil && spec.Ephemeral == nil
-				})
-			}
-			if !inline {
-				rest.Publications = append(rest.Publications, p)
-				continue
-			}
-			own := v
-			own.Inline, own.Publications = true, []kubelet.Publication{p}
-			if len(v.Publications) > 1 {
-				own.Staging = kubelet.Place{}
-			}
-			split = append(split, own)
-		}
-		if len(rest.Publications) > 0 {
-			split = append(split, rest)
-		}
-	}
-	return split
-}
+// longestWatchSilence is longer than client-go takes to notice a connection that has gone dead.
+const longestWatchSilence = time.Minute
 
-// mountedVolume is a volume's mounts as of the last pass, and whether its release is pending.
-type mountedVolume struct {
-	kubelet.Volume
-	pending bool
-}
-
-// releasing returns the mount points that the kubelet may unmount at any moment. It goes by the
-// cluster's latest view, not by the last pass, so that no probe starts after a pod's deletion is known.
-func releasing(mounted []mountedVolume, node source.Facts) []string {
-	var mounts []stats.Mount
-	for _, v := range mounted {
-		staying := len(v.Publications) == 0 && !v.pending
-		for _, p := range v.Publications {
-			if podEnding(node.Cluster, p.PodUID) || v.pending && !node.Cluster.Current() {
-				mounts = append(mounts, p.AllMounts()...)
-			} else {
-				staying = true
-			}
-		}
-		if !staying {
-			mounts = append(mounts, v.Staging.Mounts...)
-		}
+// endWaitForPod clears vol.awaitsPodSince once there is no more reason to wait. wanted is true if a pod needs the
+// volume's claim.
+//
+// The kubelet can mount a volume for a pod that the agent has not heard of, because the agent's watch is behind or has
+// fallen silent with no error. The mount would then look like one that the kubelet forgot. So refresh sets
+// awaitsPodSince at each new mount, and the volume counts as in use for as long as that is set.
+func (t *Tracker) endWaitForPod(node source.Facts, vol *trackedVolume, wanted bool) {
+	uids := vol.onNode.PodUIDs()
+	shown := len(uids) > 0 && !slices.ContainsFunc(uids, func(uid string) bool { return node.Cluster.Pods[types.UID(uid)] == nil })
+	isUnused := !vol.onNode.Mounted() && len(uids) == 0
+	timedOut := node.Now.Sub(vol.awaitsPodSince) >= min(longestWatchSilence, t.opts.StuckAfter)
+	if wanted || shown || isUnused || timedOut {
+		vol.awaitsPodSince = time.Time{}
 	}
-	// A kubelet root that is a bind mount shows each of these twice, and a call on either keeps both busy.
-	tails := map[stats.Device][]string{}
-	for _, m := range mounts {
-		tails[m.Device] = append(tails[m.Device], strings.TrimPrefix(m.Point, node.Kubelet.Root))
-	}
-	var points []string
-	for _, m := range node.Mounts.Mounts {
-		if slices.ContainsFunc(tails[m.Device], func(tail string) bool { return strings.HasSuffix(m.Point, tail) }) {
-			points = append(points, m.Point)
-		}
-	}
-	return points
 }

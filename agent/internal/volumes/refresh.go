@@ -41,9 +41,17 @@ func (t *Tracker) refresh(node source.Facts) error {
 	}
 	t.refreshed = true
 	t.readNodeStatus(node)
-	mountedFrom := map[stats.Device]int{}
 	for _, vol := range t.volumes {
 		t.identify(node, vol)
+	}
+	t.noteSharedDevices()
+	return err
+}
+
+// noteSharedDevices marks each volume whose device another volume is mounted from, as with two folders of one disk.
+func (t *Tracker) noteSharedDevices() {
+	mountedFrom := map[stats.Device]int{}
+	for _, vol := range t.volumes {
 		if vol.onNode.Mounted() {
 			mountedFrom[vol.Storage.Device]++
 		}
@@ -55,7 +63,6 @@ func (t *Tracker) refresh(node source.Facts) error {
 		}
 		vol.sharesDevice = others > 0
 	}
-	return err
 }
 
 // volumeOf returns the tracked volume that v is, and starts to track it if it is new.
@@ -73,9 +80,9 @@ func hasNewMount(before, now kubelet.Volume) bool {
 		slices.ContainsFunc(now.PodUIDs(), func(uid string) bool { return !slices.Contains(before.PodUIDs(), uid) })
 }
 
-// merge joins two parts of a volume that the kubelet's folders list apart, because they have lost its metadata.
-// Only the places are taken from a. Its names are not lost: takeNamesOf has put them in the trackedVolume, and withNames
-// gives them back.
+// merge joins two entries that are one volume. When a vol_data.json is lost, the kubelet's folders can list a volume's
+// staging mount and its mounts in pods' folders as separate entries. The result has the mounts and folders of both, and
+// the names of b. Those of a are in the trackedVolume already.
 func merge(a, b kubelet.Volume) kubelet.Volume {
 	b.Publications = slices.Concat(a.Publications, b.Publications)
 	if b.Staging.Path == "" {
@@ -111,11 +118,13 @@ func (t *Tracker) readNodeStatus(node source.Facts) {
 	}
 }
 
-// identify notes what a mounted volume is to the kernel, for when its mounts are gone.
+// identify notes which device and filesystem a volume is mounted from. Once the mounts are gone nothing else tells
+// that, and it is needed to see whether the filesystem is still active.
 func (t *Tracker) identify(node source.Facts, vol *trackedVolume) {
 	mounts := vol.onNode.Mounts()
 	if vol.Block {
-		// A driver may stage a raw volume on a filesystem of its own.
+		// A driver may stage a raw volume on a filesystem of its own, which is not the volume. So the staging mounts,
+		// which come first, are skipped.
 		mounts = mounts[len(vol.onNode.Staging.Mounts):]
 	}
 	if len(mounts) == 0 || vol.Storage.Is(mounts[0]) && t.examiner.SameDisk(vol.Storage) {

@@ -2,7 +2,6 @@ package volumes
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -14,23 +13,12 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/internal/volumes/evidence"
 )
 
+// This file keeps the record of a volume's release, which is its unmounting and detaching once no pod needs it. A
+// release begins when the volume leaves the phase InUse, gains a step in its timeline at each new phase, and ends when
+// the volume is gone or in use again. phase.go decides the phase, and volume.go has the fields.
+
 // maxSteps bounds a timeline. Only a volume that flaps between phases has more.
 const maxSteps = 12
-
-// longestWatchSilence is longer than client-go takes to notice a connection that has gone dead.
-const longestWatchSilence = time.Minute
-
-// endWaitForPod stops waiting for the API server to show the pod that a volume was just mounted for. The wait is needed
-// because a watch can fall silent with no error, and the new mount would then look like one that the kubelet forgot.
-func (t *Tracker) endWaitForPod(node source.Facts, vol *trackedVolume, wanted bool) {
-	uids := vol.onNode.PodUIDs()
-	shown := len(uids) > 0 && !slices.ContainsFunc(uids, func(uid string) bool { return node.Cluster.Pods[types.UID(uid)] == nil })
-	isUnused := !vol.onNode.Mounted() && len(uids) == 0
-	timedOut := node.Now.Sub(vol.awaitsPodSince) >= min(longestWatchSilence, t.opts.StuckAfter)
-	if wanted || shown || isUnused || timedOut {
-		vol.awaitsPodSince = time.Time{}
-	}
-}
 
 // advance decides a volume's phase, and starts, continues or ends its release to match.
 func (t *Tracker) advance(node source.Facts, vol *trackedVolume, claimed bool) {
@@ -48,16 +36,18 @@ func (t *Tracker) advance(node source.Facts, vol *trackedVolume, claimed bool) {
 	vol.noteProgress(node, was)
 }
 
-// askIfAttachable finds out why the Node's status does not list a staged volume: its driver attaches nothing, or the
-// kubelet has dropped it. A volume that was seen in use and never listed needs no request.
+// askIfAttachable finds out why the Node's status does not list a staged CSI volume. Either its driver attaches
+// nothing, so that the status never lists it (neverListed), or the kubelet has dropped it from the list while it is
+// still mounted (Attachable). The CSIDriver object tells which. That request is spared for a volume that the agent saw
+// in use: had it been attachable, the status would have listed it then.
 func (t *Tracker) askIfAttachable(node source.Facts, vol *trackedVolume) {
 	if vol.sawStart || !node.Cluster.Current() {
-		vol.unlisted = vol.sawStart && node.Cluster.Current()
+		vol.neverListed = vol.sawStart && node.Cluster.Current()
 		return
 	}
 	driver := t.lookups.get(kindDriver, vol.Driver)
 	// Kubernetes attaches the volumes of a driver that has no CSIDriver object. Until the API server has answered, both stay false.
-	vol.unlisted, vol.Attachable = driver.noAttach, driver.absent || driver.exists && !driver.noAttach
+	vol.neverListed, vol.Attachable = driver.noAttach, driver.absent || driver.exists && !driver.noAttach
 }
 
 // updatePods notes the pods that use the volume, or that it is being released from. It keeps their names once they are gone.
@@ -78,27 +68,42 @@ func (t *Tracker) updatePods(node source.Facts, vol *trackedVolume) {
 	vol.Pods = pods
 }
 
-// noteProgress adds a new phase to the timeline, and starts the diagnosis anew if the release has made any progress.
+// noteProgress brings a pending release up to date after a pass. was is its phase at the pass before.
 func (vol *trackedVolume) noteProgress(node source.Facts, was api.Phase) {
-	now := node.Now
-	if !vol.pending() {
-		began := now
+	vol.extendTimeline(node)
+	wasSeenInUse := was == api.PhaseInUse && vol.sawStart && len(vol.Pods) > 0
+	wasInPodFolder := wasSeenInUse || was == api.PhaseUnpublish
+	if wasInPodFolder && vol.phase != api.PhaseUnpublish {
+		vol.Unpublished = node.Now
+	}
+	// The fingerprint sums up what is left to remove. Any change of it counts as progress, even within one phase, as
+	// when one of two mounts goes.
+	left := vol.toRelease
+	fingerprint := fmt.Sprint(vol.phase, len(left.Mounts()), len(left.Publications), left.Staging.Path != "", vol.lingers)
+	if fingerprint != vol.fingerprint {
+		vol.restartDiagnosis(fingerprint, node.Now)
+	}
+}
+
+// extendTimeline begins the timeline of a new release, or adds a step if the phase has changed. In a timeline that is
+// full, the new step replaces the last.
+func (vol *trackedVolume) extendTimeline(node source.Facts) {
+	switch {
+	case !vol.pending():
+		began := node.Now
 		if !vol.sawStart {
 			began = vol.beganBefore(node)
 		}
 		vol.Timeline, vol.progressAt = []api.Step{{Phase: vol.phase, Time: began}}, began
-	} else if vol.Timeline[len(vol.Timeline)-1].Phase != vol.phase {
-		vol.Timeline, vol.progressAt = append(vol.Timeline[:min(len(vol.Timeline), maxSteps-1)], api.Step{Phase: vol.phase, Time: now}), now
+	case vol.Timeline[len(vol.Timeline)-1].Phase != vol.phase:
+		kept := vol.Timeline[:min(len(vol.Timeline), maxSteps-1)]
+		vol.Timeline, vol.progressAt = append(kept, api.Step{Phase: vol.phase, Time: node.Now}), node.Now
 	}
-	wasSeenInUse := was == api.PhaseInUse && vol.sawStart && len(vol.Pods) > 0
-	wasPublished := wasSeenInUse || was == api.PhaseUnpublish
-	if wasPublished && vol.phase != api.PhaseUnpublish {
-		vol.Unpublished = now
-	}
-	fingerprint := fmt.Sprint(vol.phase, len(vol.toRelease.Mounts()), len(vol.toRelease.Publications), vol.toRelease.Staging.Path != "", vol.lingers)
-	if fingerprint == vol.fingerprint {
-		return
-	}
+}
+
+// restartDiagnosis drops what was known of why the release stood still, and schedules a new examination.
+func (vol *trackedVolume) restartDiagnosis(fingerprint string, now time.Time) {
+	// The first fingerprint is no progress: the release has only just been noticed, or loaded after a restart.
 	if vol.fingerprint != "" {
 		vol.progressAt, vol.lastCause = now, ""
 		if vol.stuck {
@@ -116,9 +121,10 @@ func (vol *trackedVolume) noteProgress(node source.Facts, was api.Phase) {
 	}
 }
 
-// beganBefore dates a release that was under way when the agent started, as far as the cluster tells.
+// beganBefore dates a release that was under way when the agent started. It takes the latest of the times at which its
+// pods were done and its VolumeAttachment was deleted, or else now.
 func (vol *trackedVolume) beganBefore(node source.Facts) time.Time {
-	began := vol.polled.attachment.Deleted
+	began := vol.attachmentLookup.attachment.Deleted
 	for _, uid := range vol.toRelease.PodUIDs() {
 		if pod := node.Cluster.Pods[types.UID(uid)]; pod != nil && podDoneAt(pod).After(began) {
 			began = podDoneAt(pod)
@@ -130,10 +136,12 @@ func (vol *trackedVolume) beganBefore(node source.Facts) time.Time {
 	return monotonic(began, node.Now)
 }
 
-// monotonic puts a time from outside this process on the monotonic clock of now. A time in the future becomes now.
+// monotonic converts a wall-clock time, as from the API server or a file, to one that has Go's monotonic reading, so
+// that a later step of the clock does not change how long ago it was. A time in the future becomes now.
 func monotonic(at, now time.Time) time.Time { return now.Add(-max(now.Sub(at), 0)) }
 
-// endRelease closes a release that has finished, or that a pod's return has called off.
+// endRelease closes a release that has finished, or that a pod's return has called off. If an Event said that it was
+// stuck, another says that it is over. Otherwise it counts in the histograms, if it was seen from start to finish.
 func (t *Tracker) endRelease(node source.Facts, vol *trackedVolume) {
 	if !vol.pending() {
 		return
@@ -145,37 +153,4 @@ func (t *Tracker) endRelease(node source.Facts, vol *trackedVolume) {
 	}
 	vol.Timeline, vol.Unpublished, vol.Announced = nil, time.Time{}, ""
 	vol.diagnosis = diagnosis{}
-}
-
-// releaseTimes are the histograms of healthy releases, or of healthy arrivals. A change makes a new slice, since a published
-// report still refers to the old one.
-type releaseTimes []api.ReleaseTimes
-
-// emptyBuckets has the histograms' upper bounds. They span a quick unmount and a cloud's slow detach.
-var emptyBuckets = []api.ReleaseBucket{
-	{Seconds: 0.25}, {Seconds: 0.5}, {Seconds: 1}, {Seconds: 2.5}, {Seconds: 5}, {Seconds: 10},
-	{Seconds: 15}, {Seconds: 30}, {Seconds: 60}, {Seconds: 120}, {Seconds: 300},
-}
-
-// observe counts the time that a release or an arrival spent in each of its phases.
-func (h *releaseTimes) observe(driver string, timeline []api.Step, end time.Time) {
-	next := slices.Clone(*h)
-	for i, step := range timeline {
-		left := end
-		if i+1 < len(timeline) {
-			left = timeline[i+1].Time
-		}
-		at := slices.IndexFunc(next, func(t api.ReleaseTimes) bool { return t.Driver == driver && t.Phase == step.Phase })
-		if at < 0 {
-			at, next = len(next), append(next, api.ReleaseTimes{Driver: driver, Phase: step.Phase, Buckets: emptyBuckets})
-		}
-		seconds, times := left.Sub(step.Time).Seconds(), &next[at]
-		times.Count, times.SumSeconds, times.Buckets = times.Count+1, times.SumSeconds+seconds, slices.Clone(times.Buckets)
-		for j, bucket := range times.Buckets {
-			if seconds <= bucket.Seconds {
-				times.Buckets[j].Count++
-			}
-		}
-	}
-	*h = next
 }

@@ -2,15 +2,15 @@
 // stuck. A release is the unmounting and detaching of a volume that no pod needs.
 //
 // A Tracker works in passes. Each pass reads the kubelet's folders and the Node's status (refresh.go), names the volumes
-// (names.go), decides their phases (phase.go, release.go) and has the slow releases examined (diagnose.go). It then does the
-// same for the volumes that pods wait for (arrivals.go).
+// (names.go), decides their phases (phase.go, release.go) and has the slow releases examined (diagnose.go,
+// verdict.go). It then does the same for the volumes that pods wait for (arrivals.go).
 //
 // # What is followed
 //
 // Arrivals are followed for claims, inline CSI volumes, and in-tree NFS, iSCSI, Fibre Channel and local volumes. A pod that waits
 // for the node's network has none. A slow arrival gets a cause within seconds, such as a cloud that has not answered yet, but is
 // stuck only after Options.StuckAfter. Releases are followed for CSI volumes (staged or not, raw or inline), for subPaths, and for
-// in-tree NFS, iSCSI and local volumes. leftovers.go and arrival_rest.go say when the other kinds show.
+// in-tree NFS, iSCSI and local volumes. leftovers.go and arrival_other.go say when the other kinds show.
 //
 // # Clocks
 //
@@ -53,14 +53,17 @@ import (
 )
 
 const (
-	// A change of the mount table or of the cluster starts a pass at once. Other changes, such as a deleted folder,
-	// are found by passes at these intervals: the shortest, that after an error, and that of a node at rest.
-	busyInterval, retryInterval, idleInterval = 250 * time.Millisecond, 5 * time.Second, 30 * time.Second
+	// A change of the mount table or of the cluster starts a pass at once. Other changes, such as a deleted folder, are
+	// found by passes at intervals.
+	busyInterval  = 250 * time.Millisecond // the shortest, while a release or an arrival moves
+	retryInterval = 5 * time.Second        // after an error
+	idleInterval  = 30 * time.Second       // on a node at rest
 	// syncTimeout is how long the first pass waits for the pods and the Node from the API server.
 	syncTimeout = 3 * time.Second
 )
 
-// spacing makes the interval between two checks a multiple of some other duration, within bounds.
+// spacing makes the interval between two checks a multiple of some other duration, within bounds. With a factor of 0.05
+// and bounds of 1 s and 30 s, it gives 1 s for 10 s, 6 s for two minutes, and 30 s for an hour.
 type spacing struct {
 	factor            float64
 	shortest, longest time.Duration
@@ -73,9 +76,9 @@ func (s spacing) of(d time.Duration) time.Duration {
 // These space the checks of a release by how long it has stood still. A young one is checked often, so that its end is
 // timed well, and a stuck one seldom, so that it costs little.
 var (
-	passSpacing        = spacing{0.02, busyInterval, time.Second}
-	attachmentSpacing  = spacing{0.05, time.Second, 30 * time.Second}
-	examinationSpacing = spacing{0.1, 0, 30 * time.Second}
+	passSpacing        = spacing{factor: 0.02, shortest: busyInterval, longest: time.Second}
+	attachmentSpacing  = spacing{factor: 0.05, shortest: time.Second, longest: 30 * time.Second}
+	examinationSpacing = spacing{factor: 0.1, shortest: 0, longest: 30 * time.Second}
 )
 
 // Options configures a Tracker.
@@ -115,7 +118,7 @@ type Tracker struct {
 	// guesses are the disks that the agent found attached at its start, and that may be volumes: see unclaimed.go.
 	guesses       []guess
 	searchedDisks bool
-	times         releaseTimes
+	times         phaseHistograms
 	lastSaved     *[]savedVolume
 	running       sync.WaitGroup
 	nextLeftover  time.Time // when some pod's volume may next be left over
@@ -123,7 +126,7 @@ type Tracker struct {
 	// arrivals is nil until the cluster has been seen. arrived has the volumes that are ready for a pod that has yet to start.
 	arrivals          map[arrivalKey]*arrival
 	arrived           map[arrivalKey]bool
-	arrivalTimes      releaseTimes
+	arrivalTimes      phaseHistograms
 	examiningArrivals bool
 	examinedArrivals  chan *arrivalBatch
 }
@@ -131,9 +134,9 @@ type Tracker struct {
 // snapshot is the immutable result of one pass.
 type snapshot struct {
 	volumes, arrivals []api.Volume
-	arrivalTimes      releaseTimes
+	arrivalTimes      phaseHistograms
 	mounted           []mountedVolume
-	times             releaseTimes
+	times             phaseHistograms
 	problem           string
 	// settled is true when no request to the API server and no volume's first examination is outstanding.
 	settled bool
@@ -196,7 +199,8 @@ func (t *Tracker) Run(ctx context.Context) {
 			t.storeArrivalEvidence(b)
 		case <-t.wake:
 		case <-time.After(min(time.Until(next), beat.Next(checkSizesEvery))):
-			if time.Now().Before(next) && !t.someDiskIsNew(t.facts.Load()) {
+			// This timer also fires between passes, to read the disks' sizes, since nothing announces a resize.
+			if time.Now().Before(next) && !t.someDiskNeedsPass(t.facts.Load()) {
 				continue
 			}
 		}
@@ -238,9 +242,11 @@ func (t *Tracker) pass(ctx context.Context, node source.Facts) time.Duration {
 	t.followArrivals(ctx, node)
 	fetching, lookupErr := t.lookups.Prune(node.Now)
 	err := cmp.Or(refreshErr, lookupErr)
-	t.storeSnapshot(err, !fetching && !t.examiningArrivals && !slices.ContainsFunc(t.volumes, func(vol *trackedVolume) bool {
+	awaitsFirstExamination := func(vol *trackedVolume) bool {
 		return vol.examined.IsZero() && vol.needsExamination(node.Now, t.opts.StuckAfter)
-	}))
+	}
+	settled := !fetching && !t.examiningArrivals && !slices.ContainsFunc(t.volumes, awaitsFirstExamination)
+	t.storeSnapshot(err, settled)
 	t.save()
 	return t.pause(node, err != nil)
 }

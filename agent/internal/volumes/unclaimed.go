@@ -24,8 +24,12 @@ type guess struct {
 	storage evidence.Storage
 }
 
-// findUnclaimed searches once, when the agent starts, for volumes of which only the disk is left. Nothing else names such
-// a volume: its folders are gone, and the Node's status drops it before it is detached.
+// findUnclaimed searches once, when the agent starts, for volumes of which only the disk is left. Nothing else names
+// such a volume: its folders are gone, and the Node's status drops it before it is detached.
+//
+// An unclaimed disk is one that belongs to no tracked volume and is not the node's own. Its labels, such as its serial
+// number, are often the volume's handle. So each label is a guess, which stays in t.guesses from pass to pass until the
+// API server has confirmed or denied it.
 func (t *Tracker) findUnclaimed(ctx context.Context, node source.Facts) {
 	if !t.searchedDisks && node.Cluster.Current() {
 		t.searchedDisks, t.guesses = true, t.guessVolumes(ctx, node)

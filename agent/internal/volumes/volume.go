@@ -3,7 +3,6 @@ package volumes
 import (
 	"cmp"
 	"maps"
-	"reflect"
 	"slices"
 	"time"
 
@@ -11,13 +10,15 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kubelet"
-	"github.com/plimsoll-io/plimsoll/agent/internal/store"
 	"github.com/plimsoll-io/plimsoll/agent/internal/volumes/causes"
 	"github.com/plimsoll-io/plimsoll/agent/internal/volumes/evidence"
-	"github.com/plimsoll-io/plimsoll/internal/formats"
 )
 
-// savedVolume is what is kept of a volume when the node no longer shows it. It is stored across restarts.
+// savedVolume is the part of a volume that must be remembered, because the node stops showing it as the release goes
+// on. It is stored across restarts (saved.go).
+//
+// The words are those of CSI: a volume is staged when it is mounted once for the node, and published when it is mounted
+// in a pod's folder. Handle is the driver's ID for it.
 type savedVolume struct {
 	PV string `json:"pv,omitempty"`
 	// Inline is the name of an inline volume in its pod, and InlinePod that pod's UID.
@@ -45,7 +46,7 @@ type savedVolume struct {
 	// Timeline is empty unless a release is pending. Unpublished is when the volume was seen to leave its last pod.
 	Timeline    []api.Step `json:"timeline,omitempty"`
 	Unpublished time.Time  `json:"unpublished,omitzero"`
-	// Announced is the cause in the last Event.
+	// Announced is the cause in the last Event that called this release stuck, or empty if there was none.
 	Announced api.Cause `json:"announced,omitempty"`
 }
 
@@ -58,38 +59,49 @@ type trackedVolume struct {
 	// onNode is what the latest pass found of the volume in the kubelet's folders and the mount table.
 	onNode kubelet.Volume
 	// listedInUse and attached say whether the Node's status has the volume in volumesInUse and in volumesAttached.
-	// unlisted is true if it is known never to list the volume.
-	listedInUse, attached, unlisted bool
+	listedInUse, attached bool
+	// neverListed is true if the status is known never to list the volume, because its driver attaches nothing.
+	neverListed bool
 	// sharesDevice is true if another volume is mounted from the same device.
 	sharesDevice bool
 	// awaitsPodSince is when the kubelet mounted the volume for a pod that the API server has not shown yet.
 	awaitsPodSince time.Time
 	// sawStart is true if this process saw the volume in use, and so saw the start of any release.
 	sawStart bool
-	// diskBytes is the size of its disk at the last pass.
+	// diskBytes is the size of its disk at the last pass, and baseline what resize.go compares that with.
 	diskBytes int64
-	fitted    sizes
+	baseline  sizes
 }
 
-// diagnosis is what is known of why a pending release does not end.
+// diagnosis is what is known of why a pending release does not end. Its life cycle is this:
+//
+//  1. The release begins or makes progress. That sets fingerprint, progressAt and due, and drops the evidence
+//     (release.go).
+//  2. If it still stands at due, it is examined. That sets evidence, examined, earliest and the next due (diagnose.go).
+//  3. Each pass decides verdict and stuck from the evidence, and notes lastCause (verdict.go).
+//  4. The release ends, and all of it is cleared.
 type diagnosis struct {
-	// fingerprint changes when the release makes progress, which it last did at progressAt.
+	// fingerprint sums up what is left to remove. It changes when the release makes progress, last at progressAt.
 	fingerprint string
 	progressAt  time.Time
-	stuck       bool
-	// mendedAt is when a stuck release last made progress, or lost its cause.
-	mendedAt time.Time
 
-	// examined is when the last examination started. The next starts at due, or from earliest on if a holder has exited.
-	examined, earliest, due time.Time
-	evidence                *causes.Evidence
-	verdict                 causes.Verdict
-	// lastCause is the last cause that was seen and not inferred, and lastCauseAt when it was last seen.
+	// evidence is from the examination that started at examined. It is nil if there has been progress since.
+	evidence *causes.Evidence
+	examined time.Time
+	// The next examination starts at due. If a process that held the volume exits, it may start as soon as earliest.
+	due, earliest time.Time
+
+	verdict causes.Verdict
+	stuck   bool
+	// mendedAt is when a stuck release last made progress, or lost its cause. It then gets more time to finish.
+	mendedAt time.Time
+	// lastCause is the last cause that was observed and not merely inferred, and lastCauseAt when it last was.
 	lastCause   api.Cause
 	lastCauseAt time.Time
 }
 
-// is reports whether v, which was found on the node, is this volume.
+// is reports whether v, which was found on the node, is this volume. The kubelet's folders can lack some of a volume's
+// names, so it compares the most telling one that both have. For an inline volume, v.PV is its name in the pod.
 func (vol *savedVolume) is(v kubelet.Volume) bool {
 	switch {
 	case kubelet.IsCSI(v.Driver) && v.Handle != "" && vol.Handle != "":
@@ -145,48 +157,4 @@ func (vol *trackedVolume) entry() api.Volume {
 	}
 	vol.verdict.Apply(&v)
 	return v
-}
-
-// restore loads the volumes that the last agent saved. One that was stuck stays stuck until it has been examined again.
-func (t *Tracker) restore(now time.Time) {
-	saved, err := store.Load[[]savedVolume](t.opts.Store, formats.Volumes)
-	if err != nil {
-		t.opts.Log.Warn("Starting without the volumes' saved state", "error", err)
-	}
-	for _, m := range saved {
-		vol := &trackedVolume{savedVolume: m}
-		vol.phase = api.PhaseInUse
-		for i, step := range vol.Timeline {
-			vol.Timeline[i].Time = monotonic(step.Time, now)
-			vol.phase, vol.progressAt = step.Phase, vol.Timeline[i].Time
-		}
-		vol.stuck = vol.pending() && vol.Announced != ""
-		if vol.stuck {
-			vol.verdict.Findings = []api.Finding{{Cause: vol.Announced}}
-		}
-		// If that cause has gone meanwhile, the kubelet has yet to try again. A detach is not the kubelet's to try.
-		if vol.stuck && isSeen(vol.Announced) && vol.phase != api.PhaseDetach {
-			vol.lastCause, vol.lastCauseAt = vol.Announced, now
-		}
-		t.volumes = append(t.volumes, vol)
-	}
-}
-
-// save writes the state if it has changed. After a failure it waits for the next change.
-func (t *Tracker) save() {
-	var current []savedVolume
-	for _, vol := range t.volumes {
-		if vol.phase != phaseGone {
-			m := vol.savedVolume
-			m.Timeline = slices.Clone(m.Timeline)
-			current = append(current, m)
-		}
-	}
-	if reflect.DeepEqual(&current, t.lastSaved) {
-		return
-	}
-	t.lastSaved = &current
-	if err := store.Save(t.opts.Store, formats.Volumes, current); err != nil {
-		t.opts.Log.Warn("The volumes' state was not saved", "error", err)
-	}
 }

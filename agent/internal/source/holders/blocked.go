@@ -28,7 +28,8 @@ func (h Hold) WaitsForThaw() bool { return startsWithAny(h.WaitingIn, thawWaits)
 // WaitsForServer reports whether the hold is a call that waits for a file server.
 func (h Hold) WaitsForServer() bool { return startsWithAny(h.WaitingIn, serverWaits) }
 
-// StillWaits reports whether a blocked call has not once woken since the scan.
+// StillWaits reports whether a blocked call has not once woken since the scan. A thread that wakes and sleeps again
+// adds to its count of voluntary context switches.
 func (h Hold) StillWaits() bool {
 	now, ok := contextSwitches(h.thread)
 	return ok && now == h.switches
@@ -57,14 +58,17 @@ func (v *visitor) blockedCall(thread procfd.Task) {
 	first, _ := strconv.ParseUint(words[1], 0, 64)
 	second, _ := strconv.ParseUint(words[2], 0, 64)
 
-	// The call takes a descriptor, a path, or a folder's descriptor and then a path.
+	// Which call it is, is not looked at. Nearly all begin in one of three ways: with a descriptor as in write(fd),
+	// with a path as in stat(path), or with AT_FDCWD and a path as in openat. So the first argument is tried as a
+	// descriptor, and failing that the path is read. A relative path is taken to be on the working directory's mount.
 	link := thread.Link("fd/" + strconv.FormatUint(first, 10))
 	id, found := link.MountID()
 	if !found {
+		pathAddress := first
 		if int32(first) == unix.AT_FDCWD {
-			first = second
+			pathAddress = second
 		}
-		hold.Path = readPath(thread, first)
+		hold.Path = readPath(thread, pathAddress)
 		if strings.HasPrefix(hold.Path, "/") {
 			id, found = v.mountOfPath(thread, hold.Path)
 		} else if hold.Path != "" {

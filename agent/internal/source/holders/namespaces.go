@@ -1,7 +1,6 @@
 package holders
 
 import (
-	"errors"
 	"os"
 	"slices"
 	"strconv"
@@ -16,64 +15,20 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
-const (
-	kcmpFiles = 2 // KCMP_FILES: the table of descriptors
-	kcmpFS    = 3 // KCMP_FS: the root and the working directory
-	// maxCompared is how many earlier threads each one is compared with, so that a process whose
-	// threads share nothing does not cost quadratic time.
-	maxCompared = 4
-)
-
-// process lists the threads of one process. Threads nearly always share their descriptors and their
-// working directory, but need not: withOwnFiles and withOwnCwd have one thread for each separate copy.
-type process struct {
-	pid                               int
-	threads, withOwnFiles, withOwnCwd []int
-}
-
-// listThreads groups a process's threads and notes their namespaces. It reports false if none can be read.
-func (s *scan) listThreads(pid int, buf []byte) (process, bool) {
-	task := procfd.Process(s.kernel, pid)
-	p := process{pid: pid, threads: task.Threads(buf)}
-	for _, tid := range p.threads {
-		if !sharesWithAny(p.withOwnFiles, tid, kcmpFiles) {
-			p.withOwnFiles = append(p.withOwnFiles, tid)
-		}
-		// Threads that share their root and working directory are always in the same mount namespace, so one of them stands for all.
-		if sharesWithAny(p.withOwnCwd, tid, kcmpFS) {
-			continue
-		}
-		link, err := task.Thread(tid).Link("ns/mnt").Read(buf)
-		if errors.Is(err, os.ErrPermission) {
-			s.result.Denied++
-			return process{}, false
-		}
-		if id, ok := inodeOf(string(link), "mnt"); ok {
-			p.withOwnCwd = append(p.withOwnCwd, tid)
-			s.addMember(id, pid, procfd.Process(s.kernel, tid))
-		}
-	}
-	return p, len(p.withOwnCwd) > 0
-}
-
-// sharesWithAny asks kcmp(2) whether a thread shares a resource with one of the last known threads.
-func sharesWithAny(known []int, tid int, resource uintptr) bool {
-	return slices.ContainsFunc(known[max(len(known)-maxCompared, 0):], func(other int) bool {
-		order, _, errno := unix.Syscall6(unix.SYS_KCMP, uintptr(other), uintptr(tid), resource, 0, 0, 0)
-		isShared := errno == 0 && order == 0
-		lacksKcmp := errno == unix.ENOSYS || errno == unix.EPERM
-		// Without kcmp, descriptors count as shared: reading each thread's would cost too much.
-		return isShared || lacksKcmp && resource == kcmpFiles
-	})
-}
+// This file collects the node's mount namespaces and their mount tables. A namespace keeps its mounts for as long as it
+// lives, and three things keep it alive: a thread in it (a member), a bind mount of its file, and a descriptor of that
+// file (an opener).
 
 // addMember notes that a thread of process pid is in mount namespace id, and notes its network namespace.
 func (s *scan) addMember(id uint64, pid int, thread procfd.Task) {
 	ns := s.namespace(id)
-	if !slices.Contains(ns.Members[max(len(ns.Members)-1, 0):], pid) && pid != os.Getpid() {
+	// A process's threads come one after another, so if it is listed already, it is the last.
+	isListed := len(ns.Members) > 0 && ns.Members[len(ns.Members)-1] == pid
+	if !isListed && pid != os.Getpid() {
 		ns.Members = append(ns.Members, pid)
 	}
-	// A process in a chroot sees a part of the mount table, and one that is exiting sees none of it.
+	// A process in a chroot sees a part of the mount table, and one that is exiting sees none of it. So each member's
+	// table is read, and the longest kept, until one has "/".
 	if !slices.ContainsFunc(ns.Mounts, func(m Mount) bool { return m.Point == "/" }) {
 		if table := stats.ParseMounts(thread.Read("mountinfo")); len(table) >= len(ns.Mounts) {
 			ns.Mounts, ns.Entry = Locate(table, id), thread.Path("ns/mnt")
@@ -105,6 +60,8 @@ func (s *scan) addBoundNamespaces() {
 			ns.BoundAt = m.Point
 			// Opening a path that crosses a network or FUSE mount could hang.
 			if len(ns.Mounts) == 0 && outer.Table().KindOnPath(m.Point) == stats.Local {
+				// The bind mount is reached through a member of the outer namespace: /proc/PID/ns/mnt becomes
+				// /proc/PID/root/POINT.
 				ns.Entry = strings.TrimSuffix(outer.Entry, "ns/mnt") + "root" + m.Point
 				ns.Mounts = s.mountsOf(ns.Entry, id)
 			}
@@ -147,6 +104,7 @@ func inNamespace(entry string, kind int, do func()) {
 	}
 	defer func() { _ = unix.Close(fd) }()
 	linux.OnDisposableThread(func() {
+		// setns(2) refuses a thread that shares its root and working directory, as all of Go's threads do.
 		if unix.Unshare(unix.CLONE_FS) == nil && unix.Setns(fd, kind) == nil {
 			do()
 		}

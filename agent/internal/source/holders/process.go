@@ -56,10 +56,13 @@ func (s *Scanner) ownerOf(cgroup []byte) (pod, unit string) {
 	return s.cgroups.Owner(string(cgroup))
 }
 
-// ignoresTerm reads /proc/PID/status. A process ignores SIGTERM if it says so, or if it is PID 1 of
-// its namespace and has no handler for it.
+// ignoresTerm tells from the text of /proc/PID/status whether SIGTERM would do nothing: the process ignores it, or is
+// PID 1 of its namespace and has no handler for it.
+//
+// SigIgn and SigCgt are hexadecimal masks of the ignored and the handled signals, in which SIGTERM (15) is 0x4000.
+// NSpid lists the process's PID in each of its namespaces, the innermost last.
 func ignoresTerm(status string) bool {
-	var ignored, caught, first bool
+	var ignored, caught, isInit bool
 	for line := range strings.Lines(status) {
 		name, value, _ := strings.Cut(strings.TrimSpace(line), "\t")
 		mask, _ := strconv.ParseUint(value, 16, 64)
@@ -69,8 +72,8 @@ func ignoresTerm(status string) bool {
 		case "SigCgt:":
 			caught = hasTerm
 		case "NSpid:":
-			first = strings.HasSuffix("\t"+value, "\t1")
+			isInit = strings.HasSuffix("\t"+value, "\t1")
 		}
 	}
-	return ignored || first && !caught
+	return ignored || isInit && !caught
 }

@@ -13,7 +13,8 @@ import (
 // Mount is a mount with its place in the mount tree.
 type Mount struct {
 	stats.Mount
-	// Site is the folder that it covers. That is the same for a mount and all of its copies, in whichever namespace and under
+	// Site is the folder that the mount covers, as a device and a path within that filesystem. With sdb mounted at
+	// /data, a mount at /data/x has the site sdb:/x. So has each of its copies, in whichever namespace and under
 	// whichever path they show. It is zero when the table does not show the mount's parent.
 	Site fspath.Place
 	// Propagates reports whether the mount's parent passes on or receives unmounts.
@@ -87,8 +88,9 @@ type Query struct {
 	Devices map[stats.Device]bool
 	// Pods are the UIDs of the pods whose processes to list.
 	Pods map[string]bool
-	// EachFile, if set, is told of every file and folder that a process holds on a wanted mount, in place of Result.Holds, which
-	// has one of each sort. It is called from several goroutines. One that was blocked may still call it after Scan has returned.
+	// EachFile, if set, is told of every file and folder that a process holds on a wanted mount. They are then left out
+	// of Result.Holds, which would have only one example for each process, mount and way of holding it. It is called
+	// from several goroutines, and one that was blocked may still call it after Scan has returned.
 	EachFile func(pid int, device stats.Device, inode uint64)
 }
 

@@ -24,7 +24,8 @@ const (
 	stallTimeout = time.Second
 	// maxScanTime is when a scan ends with what it has. One of 10,000 processes takes about two seconds.
 	maxScanTime = 20 * time.Second
-	// maxStalled bounds the threads that can be lost in that way, beyond the first workers.
+	// maxStalled is how many workers may be started in place of blocked ones. A blocked worker keeps its thread until
+	// its read returns, which may be never.
 	maxStalled = 16
 	// bufferSize is each worker's buffer. It lists about a thousand descriptors in one call.
 	bufferSize = 32 << 10
@@ -66,7 +67,11 @@ type scan struct {
 	namespaces map[uint64]*Namespace
 }
 
-// Scan looks at every process but this one: first at their namespaces and mounts, then at their files.
+// Scan finds the processes, other than this one, that hold what q asks for.
+//
+// It first lists every process's threads (threads.go) and mount namespaces (namespaces.go), so that it knows each mount
+// by its ID, and the Unix sockets that have a file (sockets.go). Then workers visit the processes, to read what each
+// has open (visit.go).
 func (s *Scanner) Scan(ctx context.Context, q Query) (*Result, error) {
 	buf := make([]byte, bufferSize)
 	pids, err := procfd.Processes(s.Kernel, buf)
@@ -119,12 +124,17 @@ func (s *scan) outOfTime() bool {
 	return true
 }
 
-// visitAll visits the processes on a few goroutines, and returns how many it gave up on. When ctx ends it
-// still waits for the visits under way, or the next scan would take those processes for stalled.
+// visitAll visits the processes on a few goroutines, the workers, and returns how many processes it gave up on.
+//
+// A worker can block for good on one process. So if no worker has made progress for stallTimeout, one more is started
+// for the processes that are left. If none are left, or no more may be started, the blocked ones are abandoned.
+//
+// When ctx ends it still waits for the visits under way, or the next scan would take those processes for stalled.
 func (s *Scanner) visitAll(ctx context.Context, pass *scan, processes []process) int {
-	var next, finished atomic.Int64
+	const mostWorkers = maxWorkers + maxStalled
+	var next, finished atomic.Int64 // the index of the next process to take, and how many have been visited
 	total := int64(len(processes))
-	workerEnded := make(chan struct{}, maxWorkers+maxStalled)
+	workerEnded := make(chan struct{}, mostWorkers)
 	work := func() {
 		buf := make([]byte, bufferSize)
 		for i := next.Add(1) - 1; i < total && ctx.Err() == nil; i = next.Add(1) - 1 {
@@ -137,26 +147,26 @@ func (s *Scanner) visitAll(ctx context.Context, pass *scan, processes []process)
 		}
 		workerEnded <- struct{}{}
 	}
-	workers := min(runtime.GOMAXPROCS(0), maxWorkers)
-	for range workers {
+	started := min(runtime.GOMAXPROCS(0), maxWorkers)
+	for range started {
 		go work()
 	}
 	ticker := time.NewTicker(stallTimeout)
 	defer ticker.Stop()
-	for seen, started := int64(-1), workers; workers > 0; {
+	progressAtLastTick := int64(-1)
+	for awaited := started; awaited > 0; {
 		select {
 		case <-workerEnded:
-			workers--
+			awaited--
 		case <-ticker.C:
-			switch now := pass.progress.Load(); {
-			case now != seen:
-				seen = now
-			case next.Load() < total && started < cap(workerEnded) && ctx.Err() == nil:
-				// Every worker is blocked, so one more takes the processes that are left.
-				workers, started = workers+1, started+1
+			switch progress := pass.progress.Load(); {
+			case progress != progressAtLastTick:
+				progressAtLastTick = progress
+			case next.Load() < total && started < mostWorkers && ctx.Err() == nil:
+				awaited, started = awaited+1, started+1
 				go work()
 			default:
-				workers = 0
+				awaited = 0
 			}
 		}
 	}

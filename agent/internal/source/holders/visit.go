@@ -1,13 +1,7 @@
 package holders
 
 import (
-	"bufio"
-	"fmt"
-	"io"
-	"iter"
-	"os"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -16,6 +10,10 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/linux/procfd"
 	"github.com/plimsoll-io/plimsoll/stats"
 )
+
+// This file reads the links in one process's /proc folder: its working and root directories, its program and its
+// descriptors. Each link tells the ID of its mount, and one that leads to a mount that the Query wants becomes a Hold.
+// The other ways to hold a mount are in blocked.go, sockets.go and mappings.go.
 
 // fuseDevice is the device number of /dev/fuse, which every FUSE daemon has open.
 var fuseDevice = unix.Mkdev(10, 229)
@@ -46,6 +44,7 @@ func (s *scan) visit(p process, buf []byte) {
 	}
 	v := visitor{scan: s, pid: p.pid, buf: buf}
 	thread := procfd.Process(s.kernel, p.pid).Thread
+	// The main thread may have exited, so what all threads share is read from one that listThreads could read.
 	liveTID := p.withOwnCwd[0]
 	var pod string
 	if len(s.Pods) > 0 {
@@ -155,6 +154,7 @@ func (v *visitor) checkDescriptor(task procfd.Task, d *procfd.Descriptor) {
 		v.addFile(OpenFile, m, d.Link)
 	}
 	if m, listed := v.mounts[id]; listed {
+		// The host's /dev is a devtmpfs, and a container's is a tmpfs.
 		if m.FSType == "devtmpfs" || m.FSType == "tmpfs" && m.Point == "/dev" {
 			v.checkDeviceNode(d)
 		}
@@ -191,59 +191,3 @@ func (v *visitor) checkDeviceNode(d *procfd.Descriptor) {
 
 // onlyDevice stands for a mount of which nothing but the device is known.
 func onlyDevice(device stats.Device) Mount { return Mount{Mount: stats.Mount{Device: device}} }
-
-// mappings finds the process's mapped files. It reads /proc/TID of a live thread, since the main
-// thread may have exited and /proc/PID/task/TID has no map_files.
-func (v *visitor) mappings(tid int) {
-	task := procfd.Process(v.kernel, tid)
-	file, err := os.Open(task.Path("maps"))
-	if err != nil {
-		return
-	}
-	defer file.Close()
-	devices := make(map[string]stats.Device, len(v.Devices))
-	for device := range v.Devices {
-		devices[fmt.Sprintf("%02x:%02x", unix.Major(uint64(device)), unix.Minor(uint64(device)))] = device
-	}
-	seen := map[string]bool{}
-	for line := range lineHeads(file, 2*unix.PathMax) {
-		// The columns are the addresses, permissions, offset, device, inode and path.
-		columns := strings.SplitN(line, " ", 6)
-		if len(columns) < 6 {
-			continue
-		}
-		device, wanted := devices[columns[3]]
-		if !wanted || seen[columns[3]+columns[4]] {
-			continue
-		}
-		seen[columns[3]+columns[4]] = true
-		if inode, err := strconv.ParseUint(columns[4], 10, 64); err == nil && v.EachFile != nil {
-			v.EachFile(v.pid, device, inode)
-			continue
-		}
-		start, end, _ := strings.Cut(columns[0], "-")
-		link := task.Link("map_files/" + strings.TrimLeft(start, "0") + "-" + strings.TrimLeft(end, "0"))
-		if !v.checkLink(link, MappedFile) {
-			// Following a link in map_files takes CAP_SYS_ADMIN. Without it, only the device is known.
-			v.addHold(MappedFile, onlyDevice(device), func() string { return strings.TrimSpace(columns[5]) })
-		}
-	}
-}
-
-// lineHeads yields each line that is not empty, cut to size bytes. A path can make a line of any length.
-func lineHeads(in io.Reader, size int) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		lines := bufio.NewReaderSize(in, size)
-		for atStart := true; ; {
-			piece, cut, err := lines.ReadLine()
-			if err != nil {
-				return
-			}
-			isHead := atStart && len(piece) > 0
-			if isHead && !yield(string(piece)) {
-				return
-			}
-			atStart = !cut
-		}
-	}
-}

@@ -4,71 +4,19 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-	"time"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
-	"github.com/plimsoll-io/plimsoll/agent/internal/source/kube"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kubelet"
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
-// The causes in this file keep a volume from arriving.
+// The causes in this file keep a volume from being attached, mounted or grown for a pod. Each has a function that is
+// given the Arrival (arrival_evidence.go). The cause is present only if the finding that it returns has evidence;
+// otherwise its remedy, command and risk are ignored.
 
-// Arrival is all that was found out about one volume that a pod waits for. Its strings are not escaped.
-type Arrival struct {
-	Phase api.Phase
-	// Idle and Overdue are as in Evidence.
-	Idle    time.Duration
-	Overdue bool
-	// Source says in words what a node-local volume is made from, such as "the Secret tls".
-	PV, Driver, Handle, Source string
-	// Namespace and Pod name the pod that waits.
-	Namespace, Pod string
-	// NoClaim is a sentence that shows that the claim does not exist or is not bound.
-	NoClaim string
-	// Twin is another PersistentVolume of the same pod with the same handle.
-	Twin string
-	// Attachment is this node's VolumeAttachment of the volume, and Elsewhere another node's that keeps it from having one.
-	Attachment, Elsewhere kube.Attachment
-	// Attached is how many of the driver's volumes the node has, and Slots how many it may have, or 0.
-	Attached, Slots int
-	// ContainerError is why a container of the pod cannot start, if that is for want of a mount.
-	ContainerError string
-	// Called is true once the kubelet has been seen to begin this phase's call of the driver.
-	Called bool
-
-	ArrivalOnNode
-}
-
-// ArrivalOnNode is the part of an Arrival that takes a look at the node.
-type ArrivalOnNode struct {
-	Kubelet  Kubelet
-	NoDriver string
-	// Disk is the kernel's name of the volume's disk, if one was found. NoDevicePath is true if there is nothing at the attachment's.
-	Disk         string
-	NoDevicePath bool
-	// Tools describe the running programs, such as mkfs and fsck, that work on the disk or may.
-	Tools []string
-	// Ownership is nil unless the kubelet is applying an fsGroup to the volume's files.
-	Ownership *Ownership
-	Resize    Resize
-	Gaps      []Gap
-}
-
-// Ownership is how far the kubelet has come with an fsGroup. Done is a share, and Inodes is 0 if it is not known.
-type Ownership struct {
-	Group, Inodes int64
-	Done          float64
-}
-
-// Resize is a filesystem that is smaller than its disk.
-type Resize struct {
-	DiskBytes, FilesystemBytes int64
-	FSType, Mountpoint         string
-}
-
-// arrivalRules are in the order in which to mend. Each of the first three is given if it holds. If none of them does, the first of the
-// others that holds is given.
+// arrivalRules are in the order in which to mend. The first three are independent, and each is reported if it holds.
+// The others mostly explain the same failure, the most specific first, so one of them is reported only if no earlier
+// rule holds.
 var arrivalRules = []struct {
 	cause api.Cause
 	find  func(Arrival) finding
@@ -107,6 +55,8 @@ func DecideArrival(a Arrival) Verdict {
 	return v
 }
 
+// standsStill reports whether the arrival has made no progress for long enough that a driver's silence is worth
+// reporting.
 func (a Arrival) standsStill() bool { return a.Idle >= BlameDriverAfter }
 
 // sourceNotFound matches the kubelet's errors for an object, or a key of one, that a volume is to be made from.
@@ -212,17 +162,21 @@ func resizeStuck(a Arrival) finding {
 // deviceNotFound matches the ways in which the drivers of EBS, GCE PD, Azure Disk, vSphere and Longhorn say that they cannot find a disk.
 var deviceNotFound = regexp.MustCompile(`(?i)to find (and re-link |the )?(device|disk) |no such disk|disk: \S+ not attached|hasn't been attached|device \S+ (not found|does not exist)`)
 
+// deviceMissing finds a volume that Kubernetes calls attached, and whose disk the node does not have. Either the driver
+// says so in its error, or its call hangs while there is nothing at the device's path.
 func deviceMissing(a Arrival) finding {
-	// The kubelet makes a pod's sandbox only once all of its volumes are mounted.
+	// Somebody may run the command long after it was printed, when it would detach a volume in use. So it first checks
+	// that the pod still has no sandbox, which the kubelet makes only once all of its volumes are mounted.
 	stillWaits := text.Shell("kubectl", "wait", "--namespace", a.Namespace, "pod/"+a.Pod, "--for=condition=PodReadyToStartContainers=false", "--timeout=0")
 	f := finding{
 		remedy:  "A disk can take a minute to appear. After that, have it attached anew: the controller does so within a minute of this.",
 		command: andThen(stillWaits, text.Shell("kubectl", "delete", "volumeattachment", a.Attachment.Name)),
 		risk:    "None to data while nothing on this node has the volume mounted. The command refuses once the pod has started.",
 	}
-	hangsWithoutIt := a.NoDevicePath && a.Called && a.standsStill() && a.Kubelet.LastError == "" && len(a.Tools) == 0
 	lacksAttachedDisk := a.Phase == api.PhaseStage && a.Attachment.Attached && a.Disk == ""
-	if !lacksAttachedDisk || !hangsWithoutIt && !deviceNotFound.MatchString(a.Kubelet.LastError) {
+	driverSaysSo := deviceNotFound.MatchString(a.Kubelet.LastError)
+	hangsWithoutIt := a.NoDevicePath && a.Called && a.standsStill() && a.Kubelet.LastError == "" && len(a.Tools) == 0
+	if isMissing := lacksAttachedDisk && (driverSaysSo || hangsWithoutIt); !isMissing {
 		return finding{}
 	}
 	f.evidence = []string{fmt.Sprintf("The VolumeAttachment %s says that the volume is attached, and the driver has not found its disk.", a.Attachment.Name)}
@@ -238,7 +192,9 @@ func mountFailing(a Arrival) finding {
 	if kubelet.IsCSI(a.Driver) {
 		call, actor = "Node"+string(a.Phase)+"Volume", "the node plugin of "+a.Driver
 	}
-	// Some drivers go on, after the mount, to grow the filesystem or change its owner in the same call.
+	// Some drivers go on, after the staging mount, to grow the filesystem or change its owner in the same call. The
+	// phase is then Publish already, but an error that names MountDevice, the kubelet's word for staging, is from
+	// NodeStageVolume.
 	if kubelet.IsCSI(a.Driver) && strings.Contains(a.Kubelet.LastError, "MountDevice") {
 		call = "NodeStageVolume"
 	}
@@ -248,6 +204,7 @@ func mountFailing(a Arrival) finding {
 		return finding{}
 	case a.ContainerError != "":
 		f.evidence = []string{"A container's own mount fails.", a.ContainerError}
+	// An arrival with no driver stands for the pod's other mounts, such as a hostPath.
 	case a.Driver == "" && a.Kubelet.LastError != "":
 		f.evidence = []string{"The kubelet cannot make one of the pod's mounts.", a.Kubelet.LastError}
 	case a.Kubelet.LastError != "":

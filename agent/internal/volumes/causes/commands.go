@@ -13,14 +13,15 @@ func andThen(commands ...string) string {
 	return strings.Join(slices.DeleteFunc(commands, func(c string) bool { return c == "" }), " && ")
 }
 
-// unmount returns a command that clears each of points. It does not let umount resolve a path, which
-// would hang on a dead mount.
+// unmount returns a command that clears each of points. A point is listed once for each mount on it. The command does
+// not let umount resolve a path, which would hang on a dead mount.
 func unmount(points []string, flags ...string) string {
 	var commands []string
 	for i, point := range points {
 		command := text.Shell(slices.Concat([]string{"umount", "--no-canonicalize"}, flags, []string{point})...)
 		switch {
 		case slices.Contains(points[:i], point):
+			// The loop that was made for the first mention of this point clears it.
 		case slices.Contains(points[i+1:], point):
 			// Several mounts are stacked here. The kubelet removes one at each try, so a fixed count would soon be wrong.
 			commands = append(commands, "while "+command+"; do :; done")

@@ -95,9 +95,9 @@ func (v Verdict) Cause() api.Cause {
 // the cause is unknown, and lists what it has ruled out.
 func Decide(e Evidence) Verdict {
 	v := Verdict{KubeletError: text.Line(e.Kubelet.LastError)}
-	var hidden []api.Cause
+	var notChecked []api.Cause
 	for _, gap := range e.Gaps {
-		v.Unchecked, hidden = append(v.Unchecked, text.Line(gap.Reason)), append(hidden, gap.Hides...)
+		v.Unchecked, notChecked = append(v.Unchecked, text.Line(gap.Reason)), append(notChecked, gap.Hides...)
 	}
 	for _, r := range rules {
 		v.add(r.cause, r.find(e))
@@ -110,7 +110,7 @@ func Decide(e Evidence) Verdict {
 			evidence: []string{fmt.Sprintf("%s no longer holds, and nothing else is in the way.", e.JustCleared)},
 			remedy:   "Wait: the kubelet tries again within about two minutes.",
 		})
-	case e.pointsToDriver() && !slices.Contains(hidden, api.CauseProcessHolder):
+	case e.pointsToDriver() && !slices.Contains(notChecked, api.CauseProcessHolder):
 		// The driver is blamed because nothing holds the volume, which cannot be said if the scan may have missed a holder.
 		v.add(api.CauseDriverFailing, driverFailing(e))
 	case e.Asked && e.Phase == api.PhaseInUse && !e.Disk.Lingers:
@@ -121,10 +121,10 @@ func Decide(e Evidence) Verdict {
 		return v
 	}
 	if e.Unmanaged { // The causes that lie with Kubernetes were not looked for.
-		hidden = append(hidden, api.CauseKubeletDown, api.CauseContainerRunning, api.CauseMetadataMissing, api.CauseSubPathMount,
+		notChecked = append(notChecked, api.CauseKubeletDown, api.CauseContainerRunning, api.CauseMetadataMissing, api.CauseSubPathMount,
 			api.CauseFilesBeneathMountpoint, api.CauseKubeletForgot, api.CauseDriverAbsent, api.CauseDetachFailing)
 	}
-	v.RuledOut = slices.DeleteFunc(Observable(), func(c api.Cause) bool { return slices.Contains(hidden, c) })
+	v.RuledOut = slices.DeleteFunc(Observable(), func(c api.Cause) bool { return slices.Contains(notChecked, c) })
 	return v
 }
 

@@ -12,14 +12,16 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
-// The causes in this file lie with the kubelet, its folders, the driver or the back end.
+// The causes in this file lie with the kubelet, its folders, the driver or the back end. Each has a function that
+// Decide (decide.go) calls with the Evidence (evidence.go). The cause is present only if the finding that it returns
+// has evidence; otherwise its remedy, command and risk are ignored.
 
 func (e Evidence) waitsForKubelet() bool {
 	return e.Phase == api.PhaseUnpublish || e.Phase == api.PhaseUnstage || e.Phase.Arriving()
 }
 
-// skipsUnstage reports whether the kubelet takes the volume for unstaged because its vol_data.json is missing. That happens
-// only in the phase Unstage, in which the staging folder alone is looked at. So Metadata has at most one entry then.
+// skipsUnstage reports whether the vol_data.json of the staging folder is missing. The kubelet then takes the volume
+// for unstaged, and never calls the driver. Only that one file is looked at in the phase Unstage, so it is Metadata[0].
 func (e Evidence) skipsUnstage() bool {
 	return len(e.Metadata) > 0 && e.Metadata[0].Skipped
 }
@@ -45,6 +47,7 @@ func kubeletDown(e Evidence) finding {
 	return f
 }
 
+// kubeletForgot finds a volume that is still mounted, and that the kubelet is no longer trying to unmount.
 func kubeletForgot(e Evidence) finding {
 	f := finding{
 		remedy:  "Unmount it by hand: the kubelet never will.",
@@ -68,6 +71,8 @@ func kubeletForgot(e Evidence) finding {
 	return f
 }
 
+// metadataMissing finds a vol_data.json that is missing or damaged, so that the kubelet keeps failing for want of the
+// driver's name. Where it gives up instead, the cause is kubeletForgot.
 func metadataMissing(e Evidence) finding {
 	if !e.waitsForKubelet() || e.skipsUnstage() {
 		return finding{}

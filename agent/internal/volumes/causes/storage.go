@@ -11,11 +11,14 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
-// The causes in this file are faults of the storage itself.
+// The causes in this file are faults of the storage itself. Each has a function that Decide (decide.go) calls with the
+// Evidence (evidence.go). The cause is present only if the finding that it returns has evidence; otherwise its remedy,
+// command and risk are ignored.
 
-// sparingPods takes the command from a finding that would unmount a volume under a running pod. The pod would keep its
-// own copy of the mount, and its next container would write to the node's disk.
-func (f finding) sparingPods(e Evidence, remedy string) finding {
+// unlessPodsUseIt is for a finding whose command unmounts the volume. If pods still use the volume, it drops the
+// command and gives this other remedy. After an unmount, a running pod would keep its own copy of the mount, and its
+// next container would write to the node's disk.
+func (f finding) unlessPodsUseIt(e Evidence, remedy string) finding {
 	if e.Phase == api.PhaseInUse && !e.Unmanaged {
 		f.remedy, f.command = remedy, ""
 	}
@@ -31,12 +34,13 @@ func deviceGone(e Evidence) finding {
 		command:  unmount(e.Mountpoints),
 		risk:     "Writes that had not reached the disk are lost already. The unmount loses nothing more.",
 	}
-	// A lazy unmount would succeed, but would let the holders write if the disk came back after another node had taken it.
+	// If processes hold the volume, the unmount would fail, so the command is that which ends them. A lazy unmount
+	// would succeed, but would let them write if the disk came back after another node had taken it.
 	if held := processHolder(e); held.command != "" {
 		f.remedy = "End the processes that hold the volume, then ask again. Check the filesystem before it is used again."
 		f.command, f.risk = held.command, "Writes that had not reached the disk are lost already. "+strings.TrimPrefix(held.risk, volumeIsKept)
 	}
-	return f.sparingPods(e, deletePodsFirst+" Check the filesystem before it is used again.")
+	return f.unlessPodsUseIt(e, deletePodsFirst+" Check the filesystem before it is used again.")
 }
 
 func ioStalled(e Evidence) finding {
@@ -45,6 +49,8 @@ func ioStalled(e Evidence) finding {
 		risk:   "Waiting loses nothing. A forced detach or a reboot loses the writes that are still in memory.",
 	}
 	for _, d := range e.Disk.Stuck {
+		// Stop says how a device has been stopped, as by a suspend. It is empty for one that runs, and completes
+		// nothing.
 		if d.Stop == "" {
 			f.evidence = append(f.evidence, fmt.Sprintf("Requests in flight on %s: %d. None completed in %s.", d, d.InFlight, StallAfter))
 		} else {
@@ -67,7 +73,7 @@ func serverUnreachable(e Evidence) finding {
 			"NFS 4.1 and later then try for minutes to end their session, and the command or the pod may wait for that.", e.Server.Source),
 		command: unmount(e.Mountpoints, "--force", "--lazy"),
 		risk:    "Forcing loses the writes that have not reached the server, and fails the calls of other pods on the same share.",
-	}.sparingPods(e, fmt.Sprintf("Bring %s back. If it is gone for good, delete the pods that use the volume, and ask again.", e.Server.Source))
+	}.unlessPodsUseIt(e, fmt.Sprintf("Bring %s back. If it is gone for good, delete the pods that use the volume, and ask again.", e.Server.Source))
 }
 
 func fuseHung(e Evidence) finding {
@@ -84,17 +90,19 @@ func fuseHung(e Evidence) finding {
 	for _, p := range e.FUSE.Daemon {
 		f.evidence = append(f.evidence, fmt.Sprintf("Its daemon is %s.", p.describe()))
 	}
+	// The command aborts the connection through the fusectl filesystem, and then unmounts. It may be run much later, so
+	// it first makes two checks. The mount must still be of this connection, since the kernel reuses the numbers. And
+	// requests must still be waiting, since the daemon may have woken.
 	if !e.FUSE.ControlMounted {
 		f.command = text.Shell("mount", "-t", "fusectl", "fusectl", fusectl.Dir)
 	}
-	// The kernel gives a connection's number to the next mount once this one has gone, and the daemon may have woken by now.
 	if len(e.Mountpoints) > 0 {
 		deviceThere := text.Shell("findmnt", "--nocanonicalize", "--noheadings", "--output", "MAJ:MIN", "--mountpoint", e.Mountpoints[0])
 		f.command = andThen(f.command, fmt.Sprintf("%s | grep -qw 0:%d", deviceThere, e.FUSE.Connection))
 	}
 	connection := fmt.Sprintf("%s/%d", fusectl.Dir, e.FUSE.Connection)
 	f.command = andThen(f.command, "grep -qvx 0 "+connection+"/waiting", "echo 1 > "+connection+"/abort", unmount(e.Mountpoints, "--lazy"))
-	return f.sparingPods(e, "Revive the daemon or its back end. If you cannot, delete the pods that use the volume, and ask again.")
+	return f.unlessPodsUseIt(e, "Revive the daemon or its back end. If you cannot, delete the pods that use the volume, and ask again.")
 }
 
 func fuseDead(e Evidence) finding {
@@ -103,7 +111,7 @@ func fuseDead(e Evidence) finding {
 		remedy:   "Unmount it: a new daemon cannot take over a dead connection.",
 		command:  unmount(e.Mountpoints, "--lazy"),
 		risk:     "What the daemon had not stored is lost already. The unmount loses nothing more.",
-	}.sparingPods(e, deletePodsFirst+" A new daemon cannot take over a dead connection.")
+	}.unlessPodsUseIt(e, deletePodsFirst+" A new daemon cannot take over a dead connection.")
 }
 
 func frozen(e Evidence) finding {

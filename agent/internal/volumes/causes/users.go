@@ -9,7 +9,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
-// The causes in this file are things that still use the volume: processes, devices and other mounts.
+// The causes in this file are things that still use the volume: processes, devices and other mounts. Each has a
+// function that Decide (decide.go) calls with the Evidence (evidence.go). The cause is present only if the finding that
+// it returns has evidence; otherwise its remedy, command and risk are ignored.
 
 const (
 	volumeIsKept     = "The volume keeps all that was written to it. "
@@ -34,6 +36,8 @@ func containerRunning(e Evidence) finding {
 		toKill = append(toKill, p)
 	}
 	f.command = kill(toKill)
+	// A container's parent is the runtime's shim. While that is stopped, it cannot report that the container has ended,
+	// so killing the container would not help.
 	if len(e.Containers) > 0 && len(e.StoppedParents) > 0 {
 		f.remedy, f.command = "Let the stopped process go on, so that the runtime can end the container.", "kill -CONT"
 		for _, p := range e.StoppedParents {
@@ -47,12 +51,16 @@ func containerRunning(e Evidence) finding {
 func processHolder(e Evidence) finding {
 	// A process that only waits on broken storage, often the driver itself, is not to blame, and ends its call once
 	// the storage is mended.
-	broken := e.FUSE.Waiting > 0 || e.Disk.Stalled() || len(e.Server.Signs) > 0 || len(e.ThawWaiters) > 0
-	holders := slices.DeleteFunc(slices.Clone(e.Holders), func(p Process) bool { return p.Waiting && broken })
-	// No signal ends a process that waits for a stalled disk, and its write would be cut short once the disk is back.
-	spared := func(p Process) bool { return p.PID == e.Kubelet.PID || p.Unkillable && e.Disk.Stalled() }
+	storageIsBroken := e.FUSE.Waiting > 0 || e.Disk.Stalled() || len(e.Server.Signs) > 0 || len(e.ThawWaiters) > 0
+	holders := slices.DeleteFunc(slices.Clone(e.Holders), func(p Process) bool { return p.Waiting && storageIsBroken })
 	f := finding{evidence: describeUses(holders), remedy: "Make each process let go of the volume, or end it.", risk: riskOfKilling, holders: holders}
+
+	// Two kinds of holder are listed, and left out of the command. One is the kubelet. The other waits for a stalled
+	// disk: a signal would not end it now, and would cut its write short once the disk is back.
+	spared := func(p Process) bool { return p.PID == e.Kubelet.PID || p.Unkillable && e.Disk.Stalled() }
 	toEnd := slices.DeleteFunc(slices.Clone(holders), spared)
+	// The host's processes are killed. A pod's would be restarted, so the pod is deleted instead, once none of the
+	// host's is left.
 	onHost := slices.DeleteFunc(slices.Clone(toEnd), func(p Process) bool { return p.Pod != "" })
 	f.command = kill(onHost)
 	switch {

@@ -1,11 +1,12 @@
 // Package claims warns the owners of the claims that are in use on the node: of one that is filling up, and of one that is
-// not where it seems to be or no longer works. warnings.go decides, and this file posts the Events.
+// not where it seems to be or no longer works. warnings.go says what is wrong at one instant, streaks.go which of
+// that has lasted long enough to be a warning, and this file posts the Events. folders.go sizes the claims that are
+// folders on a node's disk.
 package claims
 
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -22,13 +23,13 @@ import (
 
 const (
 	judgeEvery = time.Second
-	// A warning is given once it has held for raiseAfter, and ends once it has not for clearAfter.
-	raiseAfter, clearAfter = 5 * time.Second, time.Minute
 	// repeatAfter is the least time between two Events of one reason on one claim. The API server keeps an Event that long.
 	repeatAfter = time.Hour
-	// rereadAfter is how often a claim that is short of space is read again, to see whether it has grown, or fullByDesign has come or gone.
+	// rereadAfter is how often a claim that is short of space is read again, to see whether it has been expanded, or
+	// the annotation fullByDesign has been added or removed.
 	rereadAfter = time.Minute
-	// rereadCapacityAfter is longer, since the capacity of a claim that is a folder is wanted all the time.
+	// rereadCapacityAfter is how often a claim that is a folder is read again for its capacity. It is long because that
+	// goes on for as long as the claim is in use.
 	rereadCapacityAfter = 10 * time.Minute
 )
 
@@ -42,18 +43,6 @@ type Watch struct {
 
 	judgedAt time.Time
 	claims   map[kube.Claim]*claim
-}
-
-// claim is the recent past of one claim.
-type claim struct {
-	episodes map[api.WarningReason]*episode
-	warnings []api.Warning
-}
-
-// episode is the time for which one reason has held.
-type episode struct {
-	since, last, posted time.Time
-	message             string
 }
 
 // details is what only the API server knows of a claim.
@@ -118,50 +107,10 @@ func (w *Watch) Update(node source.Facts, report *api.Report) []api.Volume {
 	return volumes
 }
 
-// HostPathClaims returns the claims that the ledger shows in use, and that are not among the report's volumes.
-func (w *Watch) HostPathClaims(report *api.Report) (claims []api.Volume) {
-	for _, disk := range report.Disks {
-		for _, o := range disk.Owners {
-			if !isClaimInUse(o) || slices.ContainsFunc(report.Volumes, func(v api.Volume) bool { return nameOf(v).String() == o.Name }) {
-				continue
-			}
-			v := api.Volume{PersistentVolume: strings.TrimPrefix(o.Detail, api.ClaimDetail), Pods: o.Pods, DeviceNumber: disk.DeviceNumber, Phase: api.PhaseInUse}
-			v.Namespace, v.Claim, _ = strings.Cut(o.Name, "/")
-			v.Folder = w.folderFrom(nameOf(v), o)
-			claims = append(claims, v)
-		}
-	}
-	return claims
-}
-
-// folderOf returns a claim's line in the ledger of the node disk that it is a folder on, or nil.
-func (w *Watch) folderOf(v api.Volume, report *api.Report) *api.ClaimFolder {
-	disk, _ := report.DiskOn(v.DeviceNumber)
-	for _, o := range disk.Owners {
-		if isClaimInUse(o) && o.Name == nameOf(v).String() {
-			return w.folderFrom(nameOf(v), o)
-		}
-	}
-	return nil
-}
-
-// isClaimInUse reports whether a line of the ledger is a claim that a pod uses, and that has been measured.
-func isClaimInUse(o api.Owner) bool {
-	return o.Kind == api.OwnerClaim && len(o.Pods) > 0 && !o.Time.IsZero()
-}
-
-// folderFrom joins a claim's line in the ledger with its capacity.
-func (w *Watch) folderFrom(name kube.Claim, o api.Owner) *api.ClaimFolder {
-	// Nothing on the node shows that such a claim has been expanded. That is likeliest once it is half full.
-	capacity := w.details.Get(name, rereadCapacityAfter).Value.capacity
-	if capacity != nil && o.UsedBytes > *capacity/2 {
-		capacity = w.details.Get(name, rereadAfter).Value.capacity
-	}
-	return &api.ClaimFolder{Time: o.Time, UsedBytes: o.UsedBytes, CapacityBytes: capacity, BytesPerSecond: o.BytesPerSecond}
-}
-
 func nameOf(v api.Volume) kube.Claim { return kube.Claim{Namespace: v.Namespace, Name: v.Claim} }
 
+// judge brings the warnings of each claim in use up to date, and posts their Events. It forgets the claims that have
+// left.
 func (w *Watch) judge(node source.Facts, report *api.Report) {
 	before, judgedAt := w.claims, w.judgedAt
 	w.claims, w.judgedAt = make(map[kube.Claim]*claim, len(before)), node.Now
@@ -171,7 +120,7 @@ func (w *Watch) judge(node source.Facts, report *api.Report) {
 		}
 		c := before[nameOf(v)]
 		if c == nil {
-			c = &claim{episodes: map[api.WarningReason]*episode{}}
+			c = &claim{streaks: map[api.WarningReason]*streak{}}
 		}
 		pods := slices.DeleteFunc(podsOf(node.Cluster, v), func(pod *corev1.Pod) bool {
 			return pod.Status.Phase != corev1.PodRunning || pod.DeletionTimestamp != nil
@@ -183,7 +132,7 @@ func (w *Watch) judge(node source.Facts, report *api.Report) {
 		}
 		c.note(node.Now, judgedAt, slices.Concat(space, mountWarnings(node, v, fs, pods)))
 		for _, warning := range c.warnings {
-			w.post(node.Now, nameOf(v), pods, warning, c.episodes[warning.Reason])
+			w.post(node.Now, nameOf(v), pods, warning, c.streaks[warning.Reason])
 		}
 		w.claims[nameOf(v)] = c
 	}
@@ -206,31 +155,8 @@ func podsOf(view *kube.View, v api.Volume) (pods []*corev1.Pod) {
 	return pods
 }
 
-// note takes what holds now, and sets the warnings that have held for long enough. before is the time of the last call.
-func (c *claim) note(now, before time.Time, present []api.Warning) {
-	for _, warning := range present {
-		s := c.episodes[warning.Reason]
-		if s == nil {
-			s = &episode{}
-			c.episodes[warning.Reason] = s
-		}
-		// The episode starts anew if the reason has been absent for clearAfter. Until it has held for raiseAfter, it also starts anew if
-		// the reason was absent from just the last call, so that a reason that flickers raises no warning.
-		if now.Sub(s.last) > clearAfter || s.last.Before(before) && s.last.Sub(s.since) < raiseAfter {
-			s.since = now
-		}
-		s.last, s.message = now, warning.Message
-	}
-	c.warnings = nil
-	for _, reason := range reasons {
-		if s := c.episodes[reason]; s != nil && s.last.Sub(s.since) >= raiseAfter && now.Sub(s.last) <= clearAfter {
-			c.warnings = append(c.warnings, api.Warning{Reason: reason, Message: s.message})
-		}
-	}
-}
-
 // post posts a warning on the claim and its pods, unless it has lately been.
-func (w *Watch) post(now time.Time, name kube.Claim, pods []*corev1.Pod, warning api.Warning, s *episode) {
+func (w *Watch) post(now time.Time, name kube.Claim, pods []*corev1.Pod, warning api.Warning, s *streak) {
 	if now.Sub(s.posted) < repeatAfter {
 		return
 	}

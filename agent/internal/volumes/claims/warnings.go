@@ -17,13 +17,16 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
-// reasons has every reason, the worst first. Each message reads on from the claim's name.
+// reasons has every reason, the worst first. The messages in this file complete a sentence that begins "The claim
+// NAME".
 var reasons = []api.WarningReason{api.WarningOnNodeDisk, api.WarningStale, api.WarningReadOnly, api.WarningFull, api.WarningFilling}
 
 // A claim is full with under fullShare of it free.
 const fullShare = 0.01
 
-// horizons say how far ahead a claim's forecast is heeded. The fuller the claim is, the less likely its writer is to stop in time.
+// horizons say how soon a claim must be forecast to fill for a warning: any claim within 5 minutes, one with at most
+// half free within an hour, and one with at most 15% free within four days. The fuller the claim is, the less likely
+// its writer is to stop in time.
 var horizons = []struct {
 	freeShare float64
 	ahead     time.Duration
@@ -34,14 +37,14 @@ func spaceWarnings(fs api.Filesystem) []api.Warning {
 	if fs.CapacityBytes == nil || fs.IsNodeDisk() {
 		return nil
 	}
-	share := float64(*fs.AvailableBytes) / float64(*fs.CapacityBytes)
+	freeShare := float64(*fs.AvailableBytes) / float64(*fs.CapacityBytes)
 	left := fmt.Sprintf("%s of %s free", text.Bytes(*fs.AvailableBytes), text.Bytes(*fs.CapacityBytes))
-	if fs.Inodes != nil && float64(*fs.InodesFree)/float64(*fs.Inodes) < share {
-		share, left = float64(*fs.InodesFree)/float64(*fs.Inodes), fmt.Sprintf("%s of %s inodes free", text.Count(*fs.InodesFree), text.Count(*fs.Inodes))
+	if fs.Inodes != nil && float64(*fs.InodesFree)/float64(*fs.Inodes) < freeShare {
+		freeShare, left = float64(*fs.InodesFree)/float64(*fs.Inodes), fmt.Sprintf("%s of %s inodes free", text.Count(*fs.InodesFree), text.Count(*fs.Inodes))
 	}
 	switch {
-	// The sample may be old: a claim is full until one shows room.
-	case share < fullShare:
+	// This comes before the test for a fresh sample: a claim that was full stays so until a sample shows room.
+	case freeShare < fullShare:
 		return []api.Warning{{Reason: api.WarningFull, Message: "is full, with " + left + "."}}
 	case !fs.HasFreshSample():
 		return nil
@@ -50,7 +53,7 @@ func spaceWarnings(fs api.Filesystem) []api.Warning {
 		return nil
 	}
 	for _, h := range horizons {
-		if share <= h.freeShare && *fs.ForecastSeconds < h.ahead.Seconds() {
+		if freeShare <= h.freeShare && *fs.ForecastSeconds < h.ahead.Seconds() {
 			soon := text.Duration(time.Duration(*fs.ForecastSeconds * float64(time.Second)))
 			return []api.Warning{{Reason: api.WarningFilling, Message: "will be full in " + soon + " at its present rate, and has " + left + "."}}
 		}
@@ -93,6 +96,8 @@ func mountWarnings(node source.Facts, v api.Volume, fs api.Filesystem, pods []*c
 	if !kubelet.IsCSI(v.Driver) || v.PersistentVolume == "" {
 		return warnings
 	}
+	// A CSI driver mounts the volume once at its staging folder (staged), and bind-mounts that into each pod's folder
+	// (published). The rest compares the two.
 	staging := kubelet.StagingPath(node.Kubelet.Root, v.Driver, v.Handle)
 	staged, isStaged := mountAt(node.Mounts, staging)
 	if !isStaged {
@@ -104,13 +109,20 @@ func mountWarnings(node source.Facts, v api.Volume, fs api.Filesystem, pods []*c
 		case !isPublished:
 		case showsStagingFolder(published, v):
 			add(api.WarningOnNodeDisk, "was given to its pod before it was mounted, so the pod writes to the node's disk. Copy its data out before the pod is deleted.")
-		case strings.HasSuffix(published.Root, "//deleted"), isStaged && staged.Device != published.Device && staged.FSType == published.FSType && staged.Kind() == stats.Local:
-			// Either the folder that the pod has mounted was deleted, which the kernel marks with "//deleted", or the volume was staged
-			// again from another device, while the pod still has the old one.
+		case folderWasDeleted(published), isStaged && wasStagedAgain(staged, published):
 			add(api.WarningStale, "is no longer what its pod has mounted."+remount)
 		}
 	}
 	return warnings
+}
+
+// folderWasDeleted reports whether the folder that a bind mount shows has been deleted, as the kernel marks it.
+func folderWasDeleted(m stats.Mount) bool { return strings.HasSuffix(m.Root, "//deleted") }
+
+// wasStagedAgain reports whether the volume has been mounted anew from another disk, while the pod still has the old
+// one.
+func wasStagedAgain(staged, published stats.Mount) bool {
+	return staged.Device != published.Device && staged.FSType == published.FSType && staged.Kind() == stats.Local
 }
 
 func mountAt(table *stats.Table, point string) (stats.Mount, bool) {
@@ -118,7 +130,10 @@ func mountAt(table *stats.Table, point string) (stats.Mount, bool) {
 	return m, found && m.Point == point
 }
 
-// showsStagingFolder reports whether a mount is of the bare folder on which the volume should have been staged.
+// showsStagingFolder reports whether a mount is of the bare staging folder, on the node's disk. That happens when a
+// driver bind-mounts the folder for a pod while the volume is not mounted on it. The folder is
+// .../DRIVER/HASH/globalmount, so the hash of the handle then shows in the mount's root.
 func showsStagingFolder(m stats.Mount, v api.Volume) bool {
-	return slices.Contains(strings.Split(m.Root, "/"), path.Base(path.Dir(kubelet.StagingPath("/", v.Driver, v.Handle))))
+	handleHash := path.Base(path.Dir(kubelet.StagingPath("/", v.Driver, v.Handle)))
+	return slices.Contains(strings.Split(m.Root, "/"), handleHash)
 }

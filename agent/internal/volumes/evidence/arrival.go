@@ -26,9 +26,9 @@ import (
 type ArrivalTarget struct {
 	Phase api.Phase
 	// Name is the one under which the kubelet files the volume: its PersistentVolume's, or else its name in the pod.
-	// It is empty if the target is no single volume, but the rest of the pod's mounts (see arrival_rest.go in package volumes).
+	// It is empty if the target is no single volume, but the rest of the pod's mounts (see arrival_other.go in package volumes).
 	Name, Driver, Handle, PodUID string
-	// DevicePath is as in kube.Attachment.
+	// DevicePath is where the VolumeAttachment says that the disk is, if it does.
 	DevicePath string
 	// Published is the volume's mount in the pod's folder. It is zero until there is one.
 	Published stats.Mount
@@ -72,7 +72,8 @@ func (x *Examiner) ExamineArrivals(ctx context.Context, node source.Facts, targe
 	return found
 }
 
-// findDisk returns the disk that is labelled with a volume's handle, or else the one at its attachment's path.
+// findDisk returns the disk whose serial number or other label (unclaimed.go) is the volume's handle, or else the one
+// at the path that its VolumeAttachment gives. noDevicePath is true if that gives a path, and no disk is there.
 func (x *Examiner) findDisk(t ArrivalTarget) (disk string, noDevicePath bool) {
 	disks, _ := os.ReadDir(x.kernel.Sys("block"))
 	for _, entry := range disks {

@@ -33,6 +33,7 @@ func (e *examination) readDisk() {
 // failure says how the disk or its filesystem has failed, if it has.
 func (e *examination) failure() string {
 	name := e.Storage.Disk
+	// A device that is missing from /sys has gone only if /sys itself can be read.
 	_, sysErr := os.Lstat(e.kernel.Sys("class/block"))
 	switch state := e.disks.Attribute(name, "device/state"); {
 	case e.disks.Attribute(name, "dev") == "" && sysErr == nil:
@@ -87,11 +88,17 @@ func (e *examination) ext4Frozen() bool {
 	if !writable() || !e.present(e.Storage) {
 		return false
 	}
+	// The superblock is 1,024 bytes into the device, and is read up to the end of the last field that is needed.
 	block := e.readDevice(superblock, incompatAt+4)
 	order := binary.LittleEndian
-	// An unmount clears the flag too, but by then the filesystem no longer shows as writable.
-	return block != nil && order.Uint16(block[magicAt:]) == magic && order.Uint32(block[compatAt:])&hasJournal != 0 &&
-		order.Uint32(block[incompatAt:])&needsRecovery == 0 && writable()
+	if block == nil || order.Uint16(block[magicAt:]) != magic {
+		return false
+	}
+	isJournalled := order.Uint32(block[compatAt:])&hasJournal != 0
+	isMarkedClean := order.Uint32(block[incompatAt:])&needsRecovery == 0
+	// An unmount during the read would clear the flag too. By then the filesystem no longer shows as writable, so that
+	// is checked again.
+	return isJournalled && isMarkedClean && writable()
 }
 
 // readDevice reads from the block device, beneath its filesystem, or returns nil. A superblock is nearly always in

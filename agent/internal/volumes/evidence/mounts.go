@@ -12,136 +12,26 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/holders"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kubelet"
 	"github.com/plimsoll-io/plimsoll/agent/internal/volumes/causes"
-	"github.com/plimsoll-io/plimsoll/internal/fspath"
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
-// relation is what a mount in any namespace has to do with a volume.
-type relation int
-
-const (
-	unrelated relation = iota
-	// own is a mount that the kubelet should remove, or a copy of one in another namespace.
-	own
-	// nested is mounted inside an own mount.
-	nested
-	// extra is another mount of the volume on the host, or a copy of one.
-	extra
-	// foreign is a mount of the volume that the host's table knows nothing of.
-	foreign
-)
-
-// mountKey is the same for a mount and its copies.
-type mountKey struct {
-	site   fspath.Place
-	device stats.Device
-}
-
-func keyOf(m holders.Mount) mountKey { return mountKey{m.Site, m.Device} }
-
-// mountView sorts the host's mounts by what they have to do with one volume.
-type mountView struct {
-	storage   Storage
-	exclusive bool // as in Target
-	// all are the mounts of the volume's filesystem, whatever their root. The other lists are by relation.
-	all, own, nested, extra []holders.Mount
-	relations               map[mountKey]relation
-	// copies are the IDs of the mounts that go away with those in nested.
-	copies map[int]bool
-}
-
-func viewMounts(t Target, host []holders.Mount, kubeletRoot string) mountView {
-	v := mountView{storage: t.Storage, exclusive: t.Exclusive, relations: map[mountKey]relation{}, copies: map[int]bool{}}
-	places := map[int]bool{}
-	for _, m := range t.Volume.Mounts() {
-		places[m.ID] = v.shows(m)
-	}
-	children := map[int][]holders.Mount{}
-	for _, m := range host {
-		children[m.Parent] = append(children[m.Parent], m)
-		if places[m.ID] {
-			v.own, v.relations[keyOf(m)] = append(v.own, m), own
-		}
-		if m.Device == t.Storage.Device && !t.Storage.Raw {
-			v.all = append(v.all, m)
-		}
-	}
-	// A mount inside a shared mount shows in all of its peers, and one unmount clears them all.
-	for queue := slices.Clone(v.own); len(queue) > 0; queue = queue[1:] {
-		for _, m := range children[queue[0].ID] {
-			if m.ID == m.Parent || places[m.ID] {
-				continue
-			}
-			if v.relations[keyOf(m)] == unrelated || !m.Propagates {
-				v.nested = append(v.nested, m)
-			} else {
-				v.copies[m.ID] = true
-			}
-			v.relations[keyOf(m)], queue = nested, append(queue, m)
-		}
-	}
-	if len(v.own) == 0 && kubelet.IsNodeLocal(t.Volume.Driver) {
-		v.addMountsInside(t.Volume.Publications, host)
-	}
-	for _, m := range v.all {
-		if v.relation(m) == foreign || t.Phase == api.PhaseUnstage && v.blocksUnstage(m, kubeletRoot) {
-			v.extra, v.relations[keyOf(m)] = append(v.extra, m), extra
-		}
-	}
-	return v
-}
+// This file reports the mounts that keep a volume busy: those inside it (nested), its other mounts on the host (extra),
+// overlays, and its mounts in other namespaces (leaks). The volume's own mounts are those that the kubelet should
+// remove. mountview.go does the sorting.
 
 // isCleanedUp reports whether the kubelet has removed the folder that a mount was in. On a busy node the mount table can be a
 // second behind the kubelet's folders, and a volume's own last mount would then pass for an extra one.
 func (e *examination) isCleanedUp(m holders.Mount) bool {
 	dir, root := path.Dir(m.Point), e.node.Kubelet.Root
-	on, _ := e.node.Mounts.Containing(dir)
-	own, _ := e.node.Mounts.Containing(root)
-	if _, beneath := stats.Beneath(root, dir); !beneath || on.ID != own.ID || e.node.Mounts.KindOnPath(dir) != stats.Local {
+	dirMount, _ := e.node.Mounts.Containing(dir)
+	rootMount, _ := e.node.Mounts.Containing(root)
+	// Only the kubelet's own local filesystem is asked: a call into a volume could hang, or make its unmount fail.
+	_, beneath := stats.Beneath(root, dir)
+	if !beneath || dirMount.ID != rootMount.ID || e.node.Mounts.KindOnPath(dir) != stats.Local {
 		return false
 	}
 	_, err := os.Lstat(e.host.Path(dir))
 	return errors.Is(err, os.ErrNotExist)
-}
-
-// addMountsInside finds what is nested in a volume that is a plain folder, as an emptyDir on disk is.
-func (v *mountView) addMountsInside(publications []kubelet.Publication, host []holders.Mount) {
-	for _, p := range publications {
-		for _, m := range host {
-			if _, inside := stats.Beneath(p.Path, m.Point); inside {
-				v.nested, v.relations[keyOf(m)] = append(v.nested, m), nested
-			}
-		}
-	}
-}
-
-// blocksUnstage reports whether the kubelet refuses to unstage because of m, as it does for any other mount of the same
-// root. Mounts beneath the kubelet's root are left out: they belong to other volumes that share the superblock.
-func (v mountView) blocksUnstage(m holders.Mount, kubeletRoot string) bool {
-	return len(v.own) > 0 && m.Root == v.storage.Root && v.relation(m) == unrelated &&
-		!slices.ContainsFunc(v.all, func(o holders.Mount) bool {
-			_, beneath := stats.Beneath(kubeletRoot, o.Point)
-			return beneath && keyOf(o) == keyOf(m)
-		})
-}
-
-// shows reports whether a mount shows any of the volume's files.
-func (v mountView) shows(m stats.Mount) bool {
-	if v.storage.Raw {
-		return v.storage.Is(m) || path.Base(deviceNode(m)) == v.storage.Disk
-	}
-	_, within := stats.Beneath(v.storage.Root, m.Root)
-	return m.Device == v.storage.Device && (within || v.storage.Root == m.Root)
-}
-
-func (v mountView) relation(m holders.Mount) relation {
-	if r := v.relations[keyOf(m)]; r != unrelated {
-		return r
-	}
-	if v.exclusive && !v.storage.Raw && v.shows(m.Mount) {
-		return foreign
-	}
-	return unrelated
 }
 
 // deepestFirst returns mount points in an order in which they can be unmounted.
@@ -212,7 +102,9 @@ func (e *examination) readLeaks() {
 	for _, ns := range e.scan.Namespaces {
 		leaked := filter(ns.Mounts, func(m holders.Mount) bool {
 			r := e.mounts.relation(m)
-			// The kubelet deletes its mount points, which unmounts every plain copy. A person's umount does not.
+			// A copy of an own mount is normally harmless: the kubelet deletes the mount point, and the kernel then
+			// removes every copy. For a mount that is not the kubelet's, a person runs only umount, which leaves the
+			// copies that it does not propagate to.
 			escapesUmount := r == own && e.Unmanaged && !e.unmountReaches(m)
 			return r == foreign || escapesUmount
 		})

@@ -12,8 +12,11 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
-// The kubelet applies an fsGroup in the order in which folders list their entries, and to each folder after all that is in it. So
-// the entries that are done come first, and a binary search in a few folders tells how far it has come.
+// For a pod with an fsGroup, the kubelet gives that group to every file of the volume before the pod starts, which can
+// take many minutes. This file estimates how far it has come, without a walk.
+//
+// The kubelet goes in the order in which folders list their entries, and changes each folder after all that is in it.
+// So the entries that are done come first, and a binary search in each of a few folders finds where it is.
 
 const (
 	// The search reads at most maxNames of a folder, and goes at most maxLevels down.
@@ -49,12 +52,15 @@ type groupChange struct {
 	since time.Time
 }
 
+// done reports whether a file has been given the group. It may have had it from an earlier pod, so its ctime must be
+// recent too: chown sets that even when the group stays the same.
 func (c groupChange) done(dir int, name string) bool {
 	var stat unix.Stat_t
 	return unix.Fstatat(dir, name, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil && int64(stat.Gid) == c.group && stat.Ctim.Sec >= c.since.Unix()
 }
 
-// share returns how much of a folder is done, if each entry takes as long as the next.
+// share returns how much of a folder is done, from 0 to 1, if each entry takes as long as the next. With 3 of 10
+// entries done, and the fourth a folder that is half done, that is 3.5/10.
 func (c groupChange) share(parent int, name string, levels int) float64 {
 	dir, err := unix.Openat(parent, name, openFolder, 0)
 	if err != nil {

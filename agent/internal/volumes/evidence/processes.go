@@ -23,6 +23,8 @@ func (e *examination) readProcesses() {
 		for _, pid := range e.scan.PodProcesses[uid] {
 			p, _ := e.scanner.Describe(pid)
 			e.found.Containers = append(e.found.Containers, e.process(pid, "container", "")...)
+			// A parent outside the pod is the runtime's shim. If a signal has stopped it (the state T), the container
+			// cannot end.
 			known := slices.ContainsFunc(e.found.StoppedParents, func(o causes.Process) bool { return o.PID == p.Parent })
 			if parent, ok := e.scanner.Describe(p.Parent); ok && !known && parent.State == "T" && parent.PodUID != uid {
 				e.found.StoppedParents = append(e.found.StoppedParents, e.process(parent.PID, "", "")...)
@@ -33,10 +35,14 @@ func (e *examination) readProcesses() {
 
 // blocksRelease reports whether a process's use of a mount is in the way of the release.
 func (e *examination) blocksRelease(h holders.Hold) bool {
+	// No mount table shows what is held: it is a lazily unmounted mount, a socket or the device itself. Only the device
+	// is known, and it may be another volume's too unless this one has it to itself.
 	if h.Mount.Namespace == 0 {
 		// A lazily unmounted mount, a socket or the device itself: only the device is known.
 		return e.Exclusive && h.Mount.Device == e.Storage.Device
 	}
+	// mountview.go defines the relations. For a mount that is not the kubelet's, a use of an extra mount does not keep
+	// it from being unmounted, and is reported with that extra mount instead.
 	r := e.mounts.relation(h.Mount)
 	isExtraOfManaged := r == extra && !e.Unmanaged
 	return r == own || r == nested || isExtraOfManaged
@@ -50,7 +56,8 @@ func (e *examination) inOwnPod(p causes.Process) bool {
 
 // users returns the processes that use a mount in a way that matches.
 func (e *examination) users(matches func(holders.Hold) bool) (users []causes.Process) {
-	// The scan's results are sorted by PID, so a repeat can only be among the last few entries.
+	// Two holds can give equal entries, as when several threads wait on one file. The holds are sorted by PID, so a
+	// repeat is looked for only among the last few entries, which keeps this fast for thousands of processes.
 	const lookBack = 8
 	for _, h := range e.scan.Holds {
 		if !matches(h) {
@@ -65,7 +72,8 @@ func (e *examination) users(matches func(holders.Hold) bool) (users []causes.Pro
 	return users
 }
 
-// process describes a process as a list of one, or of none if the process has gone.
+// process describes a process as a list of one, or of none if the process has gone. In the state D it sleeps in a call
+// that no signal ends. In the state T it is stopped, and so would not act on SIGTERM.
 func (e *examination) process(pid int, how, path string) []causes.Process {
 	p, ok := e.scanner.Describe(pid)
 	if !ok {

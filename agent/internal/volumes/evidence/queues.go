@@ -11,6 +11,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
+// This file tells whether a volume's storage has stalled. One reading cannot show that, since busy storage has requests
+// waiting too. So it watches the waiting requests for up to causes.StallAfter, to see whether any completes.
+
 // queuePoll is how often a queue is read while it is watched, so that a busy one is seen to move.
 const queuePoll = 25 * time.Millisecond
 
@@ -34,6 +37,8 @@ func (x *Examiner) watchQueue(ctx context.Context, control *fusectl.Control, s S
 		}
 		last = next
 	}
+	// A healthy daemon leaves a request for a file lock unanswered while another process has the lock, so those do not
+	// count.
 	if last.waiting > 0 && s.kind() == stats.FUSE {
 		last.waiting -= fusectl.LockWaiters(x.kernel, uint64(s.Device))
 	}
@@ -59,6 +64,8 @@ func (x *Examiner) watchDisk(ctx context.Context, s Storage) (stuck []block.Devi
 		return nil
 	}
 	first := x.disks.Read(s.Disk)
+	// Stuck compares a reading with an earlier one. Comparing the first with itself gives every device that has
+	// requests waiting or is stopped, and later readings drop those that have moved.
 	stuck = first.Stuck(first)
 	for started := time.Now(); len(stuck) > 0 && time.Since(started) < causes.StallAfter; {
 		select {

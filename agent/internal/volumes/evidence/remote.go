@@ -9,13 +9,11 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
-	"golang.org/x/sys/unix"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/holders"
 	"github.com/plimsoll-io/plimsoll/agent/internal/volumes/causes"
 	"github.com/plimsoll-io/plimsoll/internal/beat"
-	"github.com/plimsoll-io/plimsoll/internal/linux/fusectl"
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
@@ -25,7 +23,9 @@ const (
 	tcpSynSent     = 2
 )
 
-// readServer collects the signs that a network volume's server does not answer. scanned is when the scan ended.
+// readServer collects the signs that a network volume's server does not answer. It sends the server nothing, and goes
+// by the agent's probes of the mount, the host's TCP connections, and the calls that the scan of the processes found
+// waiting. scanned is when that scan ended.
 func (e *examination) readServer(ctx context.Context, scanned time.Time) {
 	if e.Storage.kind() != stats.Network || len(e.mounts.own) == 0 {
 		return
@@ -43,6 +43,7 @@ func (e *examination) readServer(ctx context.Context, scanned time.Time) {
 	switch {
 	case err != nil:
 		e.addGap(fmt.Sprintf("The connections to the server were not looked at: %v.", err), api.CauseServerUnreachable)
+	// watchQueue (queues.go) saw this many bytes stay unacknowledged.
 	case e.stalled > 0:
 		sign("%s has acknowledged none of %d bytes for a second.", e.Storage.Server, e.stalled)
 	case connections.opening && !connections.open:
@@ -70,6 +71,7 @@ func (x *Examiner) connections(s Storage) (c connections, err error) {
 	if address == nil {
 		return c, nil
 	}
+	// /proc/1/net has the connections of the host's network namespace.
 	network, err := procfs.NewFS(x.kernel.Proc("1"))
 	if err != nil {
 		return c, err
@@ -89,33 +91,4 @@ func (x *Examiner) connections(s Storage) (c connections, err error) {
 		}
 	}
 	return c, err
-}
-
-// readFUSE finds out whether a FUSE volume's daemon hangs or has gone.
-func (e *examination) readFUSE() {
-	if e.Storage.kind() != stats.FUSE || len(e.mounts.own) == 0 {
-		return
-	}
-	fuse := &e.found.FUSE
-	fuse.Connection, fuse.Waiting = fusectl.Connection(uint64(e.Storage.Device)), e.stalled
-	control, _ := e.node.Mounts.Containing(fusectl.Dir)
-	fuse.ControlMounted = control.FSType == "fusectl"
-	if e.queueErr != nil {
-		e.addGap(fmt.Sprintf("The FUSE connection was not looked at: %v.", e.queueErr), api.CauseFuseHung)
-	}
-	daemon, served := e.scan.FUSEDaemons[fuse.Connection]
-	_, unattributed := e.scan.FUSEDaemons[0] // An older kernel does not tell a daemon's connection.
-	scanIncomplete := slices.ContainsFunc(e.found.Gaps, func(g causes.Gap) bool { return slices.Contains(g.Hides, api.CauseFuseDead) })
-	switch {
-	case e.sampled().FaultKind == api.FaultDisconnected, e.kubeletLogged(unix.ENOTCONN):
-		fuse.Dead = "Calls on the mount fail with ENOTCONN."
-	case served, scanIncomplete, e.Storage.FSType == "virtiofs": // The daemon of virtiofs runs outside this machine.
-	case unattributed && len(e.scan.FUSEDaemons) == 1:
-		e.addGap("This kernel does not tell which daemon serves a FUSE mount.", api.CauseFuseDead)
-	default:
-		fuse.Dead = fmt.Sprintf("No process has FUSE connection %d open, so calls on the mount fail with ENOTCONN.", fuse.Connection)
-	}
-	if served {
-		fuse.Daemon = e.process(daemon, "FUSE daemon", "")
-	}
 }

@@ -16,15 +16,17 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
-// readStacked finds the devices and swap areas that sit on the volume.
+// readStacked finds what the kernel has built on the volume's disk or on a file in it: loop devices, device-mapper
+// devices, RAID arrays and swap areas. Each keeps the volume busy with no process to show for it. They are listed
+// topmost first, which is the order in which to take them down.
 func (e *examination) readStacked() {
 	if !e.needsScan() {
 		return
 	}
 	device := "/dev/" + e.Storage.Disk
 	e.swapAreas = e.swaps()
-	whole := e.Exclusive && e.present(e.Storage)
-	if whole {
+	diskShouldBeFree := e.Exclusive && e.present(e.Storage)
+	if diskShouldBeFree {
 		e.addDevicesOn(e.Storage.Disk, 0)
 		if e.Storage.Raw {
 			e.addFilesystemsOn(e.Storage.Disk)
@@ -36,14 +38,15 @@ func (e *examination) readStacked() {
 		backing := e.disks.Attribute(loop, "loop/backing_file")
 		switch {
 		case loop == e.Storage.Disk:
+			// This loop device is the volume itself.
 		case e.Storage.Raw && strings.Contains(backing, "/volumeDevices/"):
-			// The kubelet keeps a loop device on each raw volume, and removes it itself.
-		case e.inVolume(backing), e.inVolume(e.hostPath(backing)), whole && backing == device, e.backedByVolume(loop):
+		// Its file is in the volume, by a path as either the host or this container sees it, or is the volume's disk.
+		case e.inVolume(backing), e.inVolume(e.hostPath(backing)), diskShouldBeFree && backing == device, e.backedByVolume(loop):
 			e.addDevicesOn(loop, 0)
 			e.addStacked(causes.Stacked{Kind: causes.Loop, Name: "/dev/" + loop, On: backing}, loop)
 		}
 	}
-	e.addSwaps("the volume", func(name string) bool { return e.inVolume(name) || whole && name == device })
+	e.addSwaps("the volume", func(name string) bool { return e.inVolume(name) || diskShouldBeFree && name == device })
 }
 
 // addSwaps adds the swap areas whose files or devices match.
@@ -77,7 +80,8 @@ func (e *examination) swaps() (swaps []*procfs.Swap) {
 	return swaps
 }
 
-// hostPath undoes the host's root in a path that the kernel shows as this process sees it.
+// hostPath turns a path as this process sees it into the host's. If the host's root is mounted at /host, the kernel
+// shows the host's /swapfile as /host/swapfile.
 func (e *examination) hostPath(seen string) string {
 	if rest, ok := stats.Beneath(e.host.Path("/"), seen); ok {
 		return rest
@@ -108,7 +112,8 @@ func (e *examination) addDevicesOn(disk string, depth int) {
 	}
 }
 
-// addStacked adds s to the evidence, with the mounts of its block device, disk, and after the swap areas on that.
+// addStacked adds s, whose block device has the kernel's name disk, to the evidence. Any swap area on that device, or
+// in a filesystem on it, is added first, since it has to be taken down first.
 func (e *examination) addStacked(s causes.Stacked, disk string) {
 	s.Mountpoints = e.mountpointsOf(disk)
 	e.addSwaps(s.Name, func(name string) bool {
@@ -141,8 +146,11 @@ func (e *examination) mountpointsOf(disk string) (points []string) {
 // nothing else explains why the unmounted filesystem is still active, and no filesystem is hung.
 func (e *examination) backedByVolume(loop string) bool {
 	hung := slices.ContainsFunc(e.node.Filesystems, func(f api.Filesystem) bool { return f.State == api.StateHung })
-	if !e.found.Disk.Lingers || len(e.found.Holders)+len(e.found.Leaks) > 0 || hung ||
-		e.node.Mounts.KindOnPath(e.hostPath(e.disks.Attribute(loop, "loop/backing_file"))) != stats.Local {
+	isUnexplained := e.found.Disk.Lingers && len(e.found.Holders)+len(e.found.Leaks) == 0
+	if !isUnexplained || hung {
+		return false
+	}
+	if file := e.hostPath(e.disks.Attribute(loop, "loop/backing_file")); e.node.Mounts.KindOnPath(file) != stats.Local {
 		return false
 	}
 	fd, err := unix.Open(e.host.Path("/dev/"+loop), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)

@@ -96,7 +96,8 @@ func (x *Examiner) FilesystemActive(s Storage) bool {
 	return !s.Raw && x.present(s) && x.filesystemOn(s.Disk) != ""
 }
 
-// filesystemOn returns the type of the filesystem that runs on a block device, if any does.
+// filesystemOn returns the type of the filesystem that runs on a block device, if any does. These filesystems have a
+// folder such as /sys/fs/ext4/sdb for as long as they are active, even with no mount.
 func (x *Examiner) filesystemOn(disk string) string {
 	for _, fstype := range []string{"ext4", "xfs", "f2fs"} {
 		if _, err := os.Lstat(x.kernel.Sys("fs/" + fstype + "/" + disk)); err == nil {
@@ -109,7 +110,8 @@ func (x *Examiner) filesystemOn(disk string) string {
 	return ""
 }
 
-// SameDisk reports whether no other disk has taken the name of the storage's disk.
+// SameDisk reports whether no other disk has taken the name of the storage's disk. Unlike present, it is also true if
+// the disk has gone.
 func (x *Examiner) SameDisk(s Storage) bool {
 	now := x.sequence(s.Disk)
 	return now == "" || now == s.Sequence

@@ -13,17 +13,22 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/internal/volumes/evidence"
 )
 
-// Many mounts cannot be seen to arrive: a hostPath, a subPath, a kind of volume that is not known here, or any that fails after it is
-// mounted. So a pod that still waits, though no volume is seen to be missing, has one more arrival for the rest of its mounts. That has no
-// name, and shows only once the kubelet or the runtime has complained of a mount.
+// An arrival is one volume that a starting pod waits for (see arrivals.go). But the agent cannot follow every mount in
+// that way: not a hostPath, a subPath, a kind of volume that it does not know, or one that fails after it is mounted.
+//
+// So a pod that still waits, though none of its volumes is seen to be missing, gets one catch-all arrival for its
+// "other mounts". That arrival has no volume name. It shows in the report only once the kubelet or the runtime has
+// complained of a mount.
 
-// firstLookAtTheRest is longer than most pods take to get a sandbox.
-const firstLookAtTheRest = 5 * time.Second
+// firstLookAtOtherMounts is how long the catch-all arrival waits for its first examination. Most pods get their sandbox
+// sooner, and so cost none.
+const firstLookAtOtherMounts = 5 * time.Second
 
-func (s sighting) isTheRest() bool { return s.name == "" }
+func (s sighting) isOtherMounts() bool { return s.name == "" }
 
-// sightTheRest returns that arrival, if a pod has it.
-func sightTheRest(pod *corev1.Pod) []sighting {
+// sightOtherMounts returns the catch-all arrival as a list of one, or none if the pod neither waits for its sandbox nor
+// has a container whose mount fails.
+func sightOtherMounts(pod *corev1.Pod) []sighting {
 	failure := failedMountOf(pod)
 	if failure == "" && !awaitsVolumes(pod) {
 		return nil
@@ -52,10 +57,12 @@ func failedMountOf(pod *corev1.Pod) string {
 	return ""
 }
 
+// volumeInError finds the name in the kubelet's `for volume "data"` or `for volumeMount "data"`.
 var volumeInError = regexp.MustCompile(`for volume(?:Mount)? "([a-z0-9.-]+)"`)
 
-// nameOfTheRest is that of the volume which the complaint is about.
-func (a *arrival) nameOfTheRest() string {
+// nameOfFailedMount names the catch-all arrival in the report: after the volume that the error is about, or else
+// "mounts".
+func (a *arrival) nameOfFailedMount() string {
 	if match := volumeInError.FindStringSubmatch(a.facts.ContainerError + a.verdict.KubeletError); match != nil {
 		return match[1]
 	}
