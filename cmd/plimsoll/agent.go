@@ -14,7 +14,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats" //nolint:depguard // The command does nothing but serve package stats.
 )
 
-// agentGCPercent is below Go's default, since most of the agent's heap is lasting. At 25, collections took a third of its CPU time.
+// agentGCPercent trades CPU time for memory. Most of the agent's heap is long-lived, and Go's default of 100 lets the
+// heap grow to twice that. Much lower costs too much: at 25, collections take a third of the agent's CPU time.
 const agentGCPercent = 75
 
 func newAgentCommand(o *options) *cobra.Command {
@@ -32,6 +33,8 @@ func newAgentCommand(o *options) *cobra.Command {
 			if os.Getenv("GOGC") == "" {
 				debug.SetGCPercent(agentGCPercent)
 			}
+			// The program's pages are locked in memory, so that it keeps running when the disk that it was loaded from
+			// stalls. A user other than root is expected to lack the right.
 			if err := linux.LockProgram(); err != nil && os.Geteuid() == 0 {
 				o.config.Log.Warn("The agent may hang if the disk of its program stalls", "error", err)
 			}

@@ -63,6 +63,8 @@ func (o *options) walk(ctx context.Context, name string, progress func(api.Conte
 	return agent.Du(ctx, o.config, name, progress)
 }
 
+// showLedger prints the ledger, which splits each node disk's used space among its owners. It takes the running
+// agent's, or else measures one.
 func (o *options) showLedger(cmd *cobra.Command, order render.Order) error {
 	report, err := o.askAgent(cmd.Context())
 	if errors.Is(err, api.ErrNoAgent) || err == nil && len(report.Disks) == 0 {
@@ -77,7 +79,8 @@ func (o *options) showLedger(cmd *cobra.Command, order render.Order) error {
 	return cli.ShowLedger(cmd, o.output, order, report, time.Now())
 }
 
-// measureLedger measures the node until the first pass over each of its disks has ended.
+// measureLedger runs an agent's measuring in this process, and returns the first report in which every disk has been
+// walked once and the owners' growth is known. It waits for the growth no longer than maxRatesWait.
 func (o *options) measureLedger(ctx context.Context, progress *cli.ProgressLine) (*api.Report, error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	reports, ended := make(chan *api.Report, 1), make(chan struct{})
@@ -93,16 +96,17 @@ func (o *options) measureLedger(ctx context.Context, progress *cli.ProgressLine)
 			}
 		}))
 	}()
-	started, measuringAt := time.Now(), time.Now()
+	started, lastInFirstPass := time.Now(), time.Now()
 	for {
 		select {
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		case report := <-reports:
 			waited, found := time.Since(started), len(report.Disks) > 0
-			if !found || slices.ContainsFunc(report.Disks, func(d api.Disk) bool { return d.Measuring }) {
-				measuringAt = time.Now()
-			} else if !slices.ContainsFunc(report.Disks, lacksRates) || time.Since(measuringAt) > maxRatesWait {
+			inFirstPass := !found || slices.ContainsFunc(report.Disks, func(d api.Disk) bool { return d.Measuring })
+			if inFirstPass {
+				lastInFirstPass = time.Now()
+			} else if !slices.ContainsFunc(report.Disks, lacksRates) || time.Since(lastInFirstPass) > maxRatesWait {
 				return report, nil
 			}
 			if !found && waited > maxDisksWait {

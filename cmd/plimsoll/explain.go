@@ -19,6 +19,7 @@ func newExplainCommand(o *options) *cobra.Command {
 		Example: "  plimsoll explain last",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			// The argument is a file unless it looks like an incident's ID and no file has that name.
 			if _, err := os.Stat(args[0]); err == nil || !cli.IsIncidentID(args[0]) {
 				return cli.ExplainFile(cmd, args[0])
 			}

@@ -53,12 +53,14 @@ func (o *options) prepare(*cobra.Command, []string) error {
 	return nil
 }
 
-// prepareOnNode is prepare for a command that shows this machine. It refuses to do so under the name of another node.
+// prepareOnNode is prepare for a command that shows this machine. Somebody who passes --node-name on a workstation
+// expects to see that node, and would get the workstation's disks under its name. So that is refused, unless there is a
+// sign that this machine is the node.
 func (o *options) prepareOnNode(cmd *cobra.Command, args []string) error {
 	if err := o.prepare(cmd, args); err != nil || o.nodeFlag == "" {
 		return err
 	}
-	// Flags that say where the node's folders are count as proof, as they do in wait-detached.
+	// Whoever says where the node's folders are is taken to be on the node, as in wait-detached.
 	if cmd.Flags().Changed("host-root") || cmd.Flags().Changed("kubelet-root") || agent.IsThisNode(cmd.Context(), o.config) {
 		return nil
 	}

@@ -23,6 +23,7 @@ func newWaitDetachedCommand(o *options) *cobra.Command {
 			"preStop hook can keep a driver's own.",
 		Example: "  kubectl drain n1 --ignore-daemonsets && plimsoll wait-detached --node-name n1",
 		Args: func(cmd *cobra.Command, args []string) error {
+			// Arguments are allowed only after --, where they are the COMMAND.
 			if cmd.ArgsLenAtDash() == 0 {
 				return nil
 			}

@@ -10,16 +10,22 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
+// This file has the rules for FilesystemUnresponsive, FilesystemFaulted and FilesystemStatsStale. Each looks at one
+// tick and returns an observation (rules.go), which says how long a problem must last before the condition turns True.
+// A cluster may replace a machine on the first two, so they count only failures that are this machine's own. The others
+// go to VolumeUnresponsive (volumes.go).
+
 const (
-	// sampleDelay is how long a problem must last, so that a new sample can arrive if it was the agent
-	// itself that stalled.
+	// sampleDelay is how long a problem must last before it counts. If the agent itself was paused, every sample looks
+	// old for a moment, and this leaves time for a new one.
 	sampleDelay = 2 * time.Second
 	// startDelay is how long a new agent may take to find the node's filesystems.
 	startDelay = 5 * time.Second
 	// diskHangLimit is how long a disk must hang to raise a condition. It is long because some clusters
 	// replace a machine whose disk hangs, and because a snapshot or a failover stops a disk for seconds.
 	diskHangLimit = time.Minute
-	// never is a delay that leaves a condition as it is.
+	// never is a delay that does not end. A problem reported with it cannot raise its condition, but keeps it True if
+	// it already is.
 	never = time.Duration(math.MaxInt64)
 )
 
@@ -30,11 +36,12 @@ func nodeFilesystems(in input) []api.Filesystem {
 	return slices.DeleteFunc(slices.Clone(in.node.Filesystems), func(fs api.Filesystem) bool { return !fs.IsNodeDisk() })
 }
 
-// ownDisk reports whether a failure of fs says that this machine is broken. A file server's does not,
-// since many nodes can share it.
-func ownDisk(fs api.Filesystem) bool { return fs.IsNodeDisk() && !fs.Remote }
+// faultBlamesMachine reports whether a fault of fs, such as turning read-only, says that this machine is broken. A file
+// server's does not, since many nodes can share it.
+func faultBlamesMachine(fs api.Filesystem) bool { return fs.IsNodeDisk() && !fs.Remote }
 
-func label(fs api.Filesystem) string {
+// filesystemLabel names a filesystem in a message, as in "nodefs (/var/lib/kubelet)".
+func filesystemLabel(fs api.Filesystem) string {
 	if !fs.IsNodeDisk() && fs.HoldsRuntimeState {
 		return "the runtime's state (" + text.Clean(fs.Mountpoint) + ")"
 	} else if !fs.IsNodeDisk() {
@@ -43,22 +50,27 @@ func label(fs api.Filesystem) string {
 	return fmt.Sprintf("%s (%s)", fs.Roles[0], text.Clean(fs.Mountpoint))
 }
 
-// hangsAlone reports whether a hang of fs says that this machine is broken. That of an iSCSI or multipath
-// disk does not, since one outage of the storage network hangs many nodes.
-func hangsAlone(fs api.Filesystem) bool { return ownDisk(fs) && (fs.Stall == nil || !fs.Stall.Shared) }
+// hangBlamesMachine reports whether a hang of fs says that this machine is broken. That of an iSCSI or multipath disk
+// does not, since one outage of the storage network hangs many nodes.
+func hangBlamesMachine(fs api.Filesystem) bool {
+	return faultBlamesMachine(fs) && (fs.Stall == nil || !fs.Stall.Shared)
+}
 
-// hang says how a filesystem hangs, if it does, and how long that must go on for it to raise a condition.
+// hang says how a filesystem hangs, or "" if it does not, and how long that must go on for it to raise a condition.
+// There are two signs. fs.Stall says that its I/O does not finish, and for how long it has not. StateHung says only
+// that a statfs call has not returned, so that sign has to be timed by raiseAfter.
 func hang(in input, fs api.Filesystem) (how string, raiseAfter time.Duration) {
 	stall := fs.Stall
 	switch {
 	case stall != nil && stall.Seconds >= diskHangLimit.Seconds():
 		return "has stalled: " + stall.Reason, 0
 	case stall != nil && (in.raised || fs.State == api.StateHung):
-		// This raises nothing yet. But a restarted agent counts from zero, and must not clear the condition meanwhile.
+		// The stall is too short to raise the condition. But a restarted agent counts stall.Seconds from zero, and
+		// must not clear a condition that is already True.
 		return "has stalled: " + stall.Reason, never
 	case fs.State != api.StateHung:
 		return "", never
-	case ownDisk(fs):
+	case faultBlamesMachine(fs): // a disk of the node's own
 		return "does not answer", diskHangLimit
 	}
 	return "does not answer", sampleDelay
@@ -68,8 +80,8 @@ func filesystemUnresponsive(in input) observation {
 	var hung []string
 	soonest := never
 	for _, fs := range in.node.Filesystems {
-		if how, raiseAfter := hang(in, fs); how != "" && hangsAlone(fs) {
-			hung, soonest = append(hung, label(fs)+" "+how), min(soonest, raiseAfter)
+		if how, raiseAfter := hang(in, fs); how != "" && hangBlamesMachine(fs) {
+			hung, soonest = append(hung, filesystemLabel(fs)+" "+how), min(soonest, raiseAfter)
 		}
 	}
 	if len(hung) > 0 {
@@ -81,8 +93,8 @@ func filesystemUnresponsive(in input) observation {
 func filesystemFaulted(in input) observation {
 	var faulted []string
 	for _, fs := range in.node.Filesystems {
-		if ownDisk(fs) && fs.Fault != "" {
-			faulted = append(faulted, label(fs)+" "+fs.Fault)
+		if faultBlamesMachine(fs) && fs.Fault != "" {
+			faulted = append(faulted, filesystemLabel(fs)+" "+fs.Fault)
 		}
 	}
 	if len(faulted) > 0 {
@@ -94,7 +106,7 @@ func filesystemFaulted(in input) observation {
 // healthyIfProbed is healthy only once each of the node's own disks has been probed.
 func healthyIfProbed(in input, reason, message string) observation {
 	list := nodeFilesystems(in)
-	if len(list) == 0 || slices.ContainsFunc(list, func(fs api.Filesystem) bool { return ownDisk(fs) && fs.State == api.StateUnprobed }) {
+	if len(list) == 0 || slices.ContainsFunc(list, func(fs api.Filesystem) bool { return faultBlamesMachine(fs) && fs.State == api.StateUnprobed }) {
 		return notMeasured
 	}
 	return healthy(reason, message)
@@ -108,7 +120,7 @@ func statsStale(in input) observation {
 	var stale []string
 	for _, fs := range list {
 		if !fs.HasFreshSample() {
-			stale = append(stale, label(fs)+" has no fresh sample")
+			stale = append(stale, filesystemLabel(fs)+" has no fresh sample")
 		}
 	}
 	if len(stale) > 0 {

@@ -23,7 +23,9 @@ const (
 	fillingDelay = 5 * time.Second
 )
 
-// nearlyFull finds the filesystems that the node needs, and that are near an eviction line or will soon reach one.
+// nearlyFull is the rule for FilesystemNearlyFull. It finds the filesystems that the node needs, and that are near an
+// eviction line or will soon reach one. The line is the least that must stay free before pods are evicted. On a disk of
+// 100 GiB with a line of 10 GiB, the condition turns True below 15 GiB free, and False again from 17 GiB.
 func nearlyFull(in input) observation {
 	margin, horizon := raiseMargin, raiseHorizon
 	if in.raised {
@@ -38,6 +40,7 @@ func nearlyFull(in input) observation {
 		}
 	}
 	for _, fs := range list {
+		// The ledger says who owns the disk's space. It is empty for a disk that has none.
 		ledger, _ := in.report.DiskOn(fs.DeviceNumber)
 		bytes, inodes := bytesOf(fs, ledger, in.node.Kubelet.Eviction), inodesOf(fs)
 		switch {
@@ -48,6 +51,7 @@ func nearlyFull(in input) observation {
 		case inodes.near(margin):
 			lowInodes = append(lowInodes, inodes.describe(fs, ledger))
 		case ptr.Deref(fs.ForecastSeconds, math.Inf(1)) >= horizon.Seconds():
+			// There is a forecast only with evidence that the growth will last, so a mere burst stops here.
 		case bytes.fillsWithin(horizon):
 			filling = append(filling, bytes.describe(fs, ledger))
 		case inodes.fillsWithin(horizon):
@@ -84,8 +88,10 @@ func bytesOf(fs api.Filesystem, ledger api.Disk, settings kubelet.Eviction) reso
 	return r
 }
 
-// cleansUpInTime reports whether the kubelet's routine clean-up of images starts before the disk is past its line. The kubelet
-// rounds the free share down, so by default it starts just under 16% free, and the line is at 15%.
+// cleansUpInTime reports whether the kubelet's routine clean-up of images starts before the disk is past its line.
+//
+// By default both are at 15% free. But the kubelet rounds the free share down to a whole percent, so its clean-up
+// starts just under 16%, which is in time. The half percent below stands for that rounding.
 func (r resource) cleansUpInTime(startFreePercent int64) bool {
 	startsAt := (float64(startFreePercent) + 0.5) / 100 * float64(ptr.Deref(r.capacity, 0))
 	return startFreePercent > 0 && r.line > 0 && startsAt > float64(r.line)
@@ -119,18 +125,23 @@ func (r resource) amount(n int64) string {
 	return text.Bytes(n)
 }
 
-// describe returns the message for one filesystem. It begins with how full the filesystem is and who fills it, because
-// node-problem-detector keeps only the first 80 bytes of what `plimsoll check` prints.
+// describe returns the message for one filesystem, such as
+//
+//	nodefs (/) is 88% full, shop/db adds 20Mi/s and holds 30Gi: 12Gi free, 2Gi above its eviction line of 10Gi
+//
+// It begins with how full the filesystem is and who fills it, because node-problem-detector keeps only the first 80
+// bytes of what `plimsoll check` prints.
 func (r resource) describe(fs api.Filesystem, ledger api.Disk) string {
-	message := label(fs) + " is filling"
+	message := filesystemLabel(fs) + " is filling"
 	if capacity := ptr.Deref(r.capacity, 0); capacity > 0 {
-		message = label(fs) + " is " + text.Percent(1-float64(*r.free)/float64(capacity)) + " full"
+		message = filesystemLabel(fs) + " is " + text.Percent(1-float64(*r.free)/float64(capacity)) + " full"
 	}
 	if r.isInodes {
 		message += " of inodes"
 	}
 	largest, fastest := leaders(ledger, r.isInodes)
-	// While the real writer pauses, the fastest may be anybody who adds a little.
+	// While the real writer pauses, the fastest owner may be anybody who adds a little. So it is named only if it
+	// accounts for over a tenth of the disk's growth.
 	isFiller := float64(fastest.amount) > r.perSecond/10
 	if isFiller {
 		message += fmt.Sprintf(", %s adds %s/s", fastest.owner.Label(), r.amount(fastest.amount))

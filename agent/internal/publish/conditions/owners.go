@@ -6,6 +6,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/api"
 )
 
+// A disk's ledger splits its used space among owners, such as pods, images and the host's folders. This file takes from
+// it what FilesystemNearlyFull (nearlyfull.go) needs. While the ledger is Measuring, its sizes are incomplete.
+
 // garbageBytes returns what the kubelet is known to be able to free on a disk without evicting a pod.
 func garbageBytes(ledger api.Disk) (bytes int64) {
 	if ledger.Measuring {

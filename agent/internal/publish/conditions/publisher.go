@@ -40,6 +40,7 @@ type Publisher struct {
 	wake   beat.Alarm
 }
 
+// wanted is the agent's latest conditions, and the view of the Node to compare them with.
 type wanted struct {
 	view       *kube.View
 	conditions []api.Condition
@@ -60,34 +61,50 @@ func (p *Publisher) Update(view *kube.View, conditions []api.Condition) {
 
 // Run writes at once on a change, and otherwise as a jittered heartbeat, until ctx ends.
 func (p *Publisher) Run(ctx context.Context) {
-	var lastWrite, retryAt time.Time
-	// The watch lags behind a write. While it still shows the Node beforeWrite, afterWrite is newer.
-	var beforeWrite, afterWrite *corev1.Node
-	initial := kube.Backoff(statusGap, longestRetry)
-	nextHeartbeat, backoff := time.Now().Add(wait.Jitter(heartbeat, heartbeatJitter)), initial
-	check := func() {
-		now, want := time.Now(), p.latest.Load()
-		if want == nil || want.view.Node == nil || want.view.Paused() || now.Before(retryAt) {
-			return
-		}
-		node := want.view.Node
-		if node == beforeWrite {
-			node = afterWrite
-		}
-		list, due := changes(node, want.conditions, lastWrite, now)
-		if len(list) == 0 || !due && now.Before(nextHeartbeat) {
-			return
-		}
-		if result, err := patch(ctx, p.nodes, node.Name, list); err == nil {
-			beforeWrite, afterWrite = want.view.Node, result
-			lastWrite, nextHeartbeat, backoff = now, now.Add(wait.Jitter(heartbeat, heartbeatJitter)), initial
-		} else if ctx.Err() == nil {
-			p.log.Warn("Cannot write the node's conditions", "error", err, "retry", backoff.Duration)
-			retryAt = time.Now().Add(backoff.Step())
-		}
-	}
+	writes := writeState{nextHeartbeat: heartbeatAfter(time.Now()), backoff: firstBackoff()}
 	for p.wake.Sleep(ctx, beat.Next(checkInterval)) {
-		check()
+		p.writeIfDue(ctx, &writes)
+	}
+}
+
+// writeState is what Run remembers of its earlier writes.
+type writeState struct {
+	// lastWrite is when the last write that worked began, and nextHeartbeat when one is due even with no change.
+	lastWrite, nextHeartbeat time.Time
+	// After a failure nothing is tried before retryAt. backoff gives the delay after the next failure.
+	retryAt time.Time
+	backoff wait.Backoff
+	// beforeWrite is the Node that the watch showed at the last write, and afterWrite the one that the write
+	// returned. The watch lags, so while it still shows the first, the second is compared with. Otherwise the same
+	// change would be written twice.
+	beforeWrite, afterWrite *corev1.Node
+}
+
+func heartbeatAfter(now time.Time) time.Time { return now.Add(wait.Jitter(heartbeat, heartbeatJitter)) }
+
+func firstBackoff() wait.Backoff { return kube.Backoff(statusGap, longestRetry) }
+
+// writeIfDue patches the Node if its conditions differ from the agent's, or if it is time for a heartbeat.
+func (p *Publisher) writeIfDue(ctx context.Context, w *writeState) {
+	now, want := time.Now(), p.latest.Load()
+	if want == nil || want.view.Node == nil || want.view.Paused() || now.Before(w.retryAt) {
+		return
+	}
+	node := want.view.Node
+	if node == w.beforeWrite {
+		node = w.afterWrite
+	}
+	list, changeIsDue := changes(node, want.conditions, w.lastWrite, now)
+	heartbeatIsDue := !now.Before(w.nextHeartbeat)
+	if len(list) == 0 || !changeIsDue && !heartbeatIsDue {
+		return
+	}
+	if result, err := patch(ctx, p.nodes, node.Name, list); err == nil {
+		w.beforeWrite, w.afterWrite = want.view.Node, result
+		w.lastWrite, w.nextHeartbeat, w.backoff = now, heartbeatAfter(now), firstBackoff()
+	} else if ctx.Err() == nil {
+		p.log.Warn("Cannot write the node's conditions", "error", err, "retry", w.backoff.Duration)
+		w.retryAt = time.Now().Add(w.backoff.Step())
 	}
 }
 
@@ -102,7 +119,7 @@ func changes(node *corev1.Node, conditions []api.Condition, lastWrite, now time.
 			Type: corev1.NodeConditionType(c.Type), Status: corev1.ConditionStatus(c.Status), Reason: c.Reason, Message: c.Message,
 			LastHeartbeatTime: metav1.NewTime(now), LastTransitionTime: metav1.NewTime(c.Since),
 		}
-		if old := written(node, next.Type); old == nil || old.Status != next.Status {
+		if old := conditionOnNode(node, next.Type); old == nil || old.Status != next.Status {
 			due = due || now.Sub(lastWrite) >= statusGap
 		} else {
 			next.LastTransitionTime = old.LastTransitionTime
@@ -124,7 +141,7 @@ type removal struct {
 func Remove(ctx context.Context, nodes apiclient.Nodes, node *corev1.Node) (int, error) {
 	var entries []removal
 	for _, kind := range api.ConditionTypes() {
-		if c := written(node, corev1.NodeConditionType(kind)); c != nil {
+		if c := conditionOnNode(node, corev1.NodeConditionType(kind)); c != nil {
 			entries = append(entries, removal{Type: kind, Patch: "delete"})
 		}
 	}
@@ -152,8 +169,8 @@ func patch[T corev1.NodeCondition | removal](ctx context.Context, nodes apiclien
 	return node, nil
 }
 
-// written returns the condition that a Node has, or nil.
-func written(node *corev1.Node, kind corev1.NodeConditionType) *corev1.NodeCondition {
+// conditionOnNode returns the condition that a Node has, or nil.
+func conditionOnNode(node *corev1.Node, kind corev1.NodeConditionType) *corev1.NodeCondition {
 	if i := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == kind }); i >= 0 {
 		return &node.Status.Conditions[i]
 	}

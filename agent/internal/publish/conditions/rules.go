@@ -41,7 +41,7 @@ const (
 type input struct {
 	node   source.Facts
 	report *api.Report
-	// raised is true while the rule's condition is, so that the rule can use a wider margin to clear it.
+	// raised is true while the rule's condition is True, so that the rule can use a wider margin to clear it.
 	raised bool
 }
 
@@ -63,6 +63,8 @@ type rule struct {
 	rewordAfter time.Duration
 }
 
+// rules has each condition's rule. State (state.go) applies the delays. They are longest where the facts flap most: a
+// disk that hovers at its margin, then a mount that answers now and then. A volume that has arrived or left stays so.
 var rules = map[api.ConditionType]rule{
 	api.FilesystemNearlyFull:   {observe: nearlyFull, clearAfter: 30 * time.Second, rewordAfter: 30 * time.Second},
 	api.FilesystemUnresponsive: {observe: filesystemUnresponsive, clearAfter: 10 * time.Second},

@@ -22,6 +22,10 @@ type State struct {
 }
 
 // tracked is one condition, with what is needed to delay its changes.
+//
+// At each tick the condition's rule (rules.go) makes an observation. The published status follows only once the
+// observed one has lasted. Take a disk that is seen to be nearly full from 0 s to 10 s. With a raiseAfter of 2 s and a
+// clearAfter of 30 s, the condition is True from 2 s to 40 s.
 type tracked struct {
 	api.Condition
 	// observed is the status of the latest observations, and observedSince when it first was.
@@ -41,12 +45,14 @@ func (s State) Next(node source.Facts, report *api.Report) State {
 			}})
 		}
 	}
+	firstSightOfNode := next.restored && !s.restored
 	for i, c := range next.conditions {
-		if next.restored && !s.restored {
+		if firstSightOfNode {
 			c = c.restore(node.Cluster.Node, node.Now)
 		}
 		r := rules[c.Type]
-		next.conditions[i] = c.after(r.observe(input{node, report, c.Status == api.StatusTrue}), r, node.Now)
+		seen := r.observe(input{node: node, report: report, raised: c.Status == api.StatusTrue})
+		next.conditions[i] = c.after(seen, r, node.Now)
 	}
 	return next
 }
@@ -77,7 +83,7 @@ func Glance(node source.Facts, report *api.Report) []api.Condition {
 
 // restore takes over a problem that an earlier agent reported, with its first transition time.
 func (c tracked) restore(node *corev1.Node, now time.Time) tracked {
-	old := written(node, corev1.NodeConditionType(c.Type))
+	old := conditionOnNode(node, corev1.NodeConditionType(c.Type))
 	if old == nil || old.Status != corev1.ConditionTrue {
 		return c
 	}
@@ -93,27 +99,27 @@ func (c tracked) after(o observation, r rule, now time.Time) tracked {
 	if o.status != c.observed {
 		c.observed, c.observedSince = o.status, now
 	}
-	var wait time.Duration
+	var mustLast time.Duration
 	switch {
 	case o.status == c.Status:
-		c.keepUntil = time.Time{}
+		c.keepUntil = time.Time{} // If the problem was restored, this agent has found it too.
 	case o.status == api.StatusTrue:
-		wait = o.raiseAfter
+		mustLast = o.raiseAfter
 	case c.Status == api.StatusTrue && o.status == api.StatusUnknown:
 		// Losing sight of a problem does not end it.
 		return c
 	case c.Status == api.StatusTrue:
-		wait = r.clearAfter
+		mustLast = r.clearAfter
 	case o.status == api.StatusUnknown:
-		wait = sampleDelay
+		mustLast = sampleDelay
 	}
-	if now.Sub(c.observedSince) < wait || now.Before(c.keepUntil) {
+	if now.Sub(c.observedSince) < mustLast || now.Before(c.keepUntil) {
 		return c
 	}
 	if o.status != c.Status {
 		c.Since = now
 	} else if o.reason == c.Reason && now.Sub(c.MessageTime) < r.rewordAfter {
-		return c
+		return c // At most the message differs, and it was refreshed too lately.
 	}
 	c.Status, c.Reason, c.Message, c.MessageTime = o.status, o.reason, o.message, now
 	return c

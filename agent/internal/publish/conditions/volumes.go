@@ -11,6 +11,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
+// This file has the rules (see rules.go) for VolumeUnresponsive, VolumeUnmountStuck, VolumeMountStuck and
+// VolumesStillAttached.
+
 func volumeLabel(v api.Volume) string {
 	if v.Claim == "" {
 		return text.Clean(v.Name())
@@ -18,31 +21,36 @@ func volumeLabel(v api.Volume) string {
 	return text.Clean(fmt.Sprintf("%s (%s/%s)", v.Name(), v.Namespace, v.Claim))
 }
 
-// volumeUnresponsive finds the mounts, other than the node's own disks, that hang or have faulted.
-func volumeUnresponsive(in input) observation {
-	name := func(fs api.Filesystem) string {
-		// Volumes can share a device, so the mount point comes first.
-		i := slices.IndexFunc(in.report.Volumes, func(v api.Volume) bool { return slices.Contains(v.Mountpoints, fs.Mountpoint) })
-		if i < 0 {
-			i = slices.IndexFunc(in.report.Volumes, func(v api.Volume) bool { return v.DeviceNumber == fs.DeviceNumber })
-		}
-		if i < 0 || fs.IsNodeDisk() {
-			return label(fs)
-		}
-		return volumeLabel(in.report.Volumes[i])
+// mountLabel names a filesystem in a message: by its volume if it is one's, and otherwise by its mount point.
+func mountLabel(fs api.Filesystem, volumes []api.Volume) string {
+	// Volumes can share a device, so a match of the mount point is tried first.
+	i := slices.IndexFunc(volumes, func(v api.Volume) bool { return slices.Contains(v.Mountpoints, fs.Mountpoint) })
+	if i < 0 {
+		i = slices.IndexFunc(volumes, func(v api.Volume) bool { return v.DeviceNumber == fs.DeviceNumber })
 	}
+	if i < 0 || fs.IsNodeDisk() {
+		return filesystemLabel(fs)
+	}
+	return volumeLabel(volumes[i])
+}
+
+// volumeUnresponsive finds the hangs and faults that do not say that this machine is broken: those of volumes, of
+// other mounts, and of node disks on shared storage. filesystems.go reports the rest.
+func volumeUnresponsive(in input) observation {
 	var hung, faulted []string
 	soonest := never
 	for _, fs := range in.node.Filesystems {
-		if how, raiseAfter := hang(in, fs); how != "" && !hangsAlone(fs) {
-			hung, soonest = append(hung, name(fs)+" "+how), min(soonest, raiseAfter)
-		} else if fs.Fault != "" && !ownDisk(fs) {
-			faulted = append(faulted, name(fs)+" "+fs.Fault)
+		if how, raiseAfter := hang(in, fs); how != "" && !hangBlamesMachine(fs) {
+			hung, soonest = append(hung, mountLabel(fs, in.report.Volumes)+" "+how), min(soonest, raiseAfter)
+		} else if fs.Fault != "" && !faultBlamesMachine(fs) {
+			faulted = append(faulted, mountLabel(fs, in.report.Volumes)+" "+fs.Fault)
 		}
 	}
+	// With both, the reason is the hang. But a hang that is too short to raise the condition would then keep the
+	// fault from raising it, so such a hang gives way.
+	hangGivesWay := soonest == never && len(faulted) > 0
 	switch {
-	// A hang comes before a fault. But if soonest is never, no hang can raise the condition yet, and it must not hold back a fault.
-	case len(hung) > 0 && (soonest != never || len(faulted) == 0):
+	case len(hung) > 0 && !hangGivesWay:
 		return problem("MountHung", soonest, append(hung, faulted...))
 	case len(faulted) > 0:
 		return problem("MountFaulted", sampleDelay, faulted)
@@ -132,7 +140,8 @@ func nodeAsSeenByAgent(in input) detach.Node {
 	reported := map[string]bool{}
 	for _, v := range in.report.Volumes {
 		reported[kube.UniqueName(v.Driver, v.Handle)] = true
-		// A volume that is being released serves no pod, and so counts until it has gone.
+		// Remaining leaves out a volume that serves a pod which a drain leaves in place. A volume that is being
+		// released (Pending) is given no pods, so that it counts until it has gone.
 		mount := detach.Mount{Volume: volumeLabel(v), Staged: true}
 		for _, pod := range node.Pods {
 			if !v.Pending() && slices.Contains(v.Pods, pod.Key()) {

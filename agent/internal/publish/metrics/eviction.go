@@ -30,7 +30,8 @@ func writeEviction(s *scrape, r *api.Report) {
 	}
 	s.gauge(evictionDecision, 1, string(e.Mode), e.Decision)
 	s.flag(paused, e.Paused)
-	// Of two series that are alike a scrape keeps the first, so the latest goes first.
+	// A pod of the same name can be lost twice for the same reason. A scrape keeps only the first series with those
+	// labels, so the latest goes first.
 	for _, lost := range slices.Backward(e.Lost) {
 		namespace, pod, _ := strings.Cut(lost.Pod, "/")
 		s.stamp(podLost, lost.Time, namespace, pod, lost.By, lost.Why)

@@ -113,8 +113,9 @@ func (s *scrape) flag(desc *prometheus.Desc, set bool, labels ...string) {
 	s.gauge(desc, value, labels...)
 }
 
-// stamp writes a sample's time, unless it is unknown. It counts back from the report's own time, so
-// that a step of the wall clock since the sample does not change its age.
+// stamp writes a sample's time in seconds since 1970, unless it is unknown. s.now.Add(at.Sub(s.now)) is not simply at:
+// Sub uses the monotonic clock. So if the wall clock has been stepped since the sample, the time moves with it, and the
+// sample's age stays right.
 func (s *scrape) stamp(desc *prometheus.Desc, at time.Time, labels ...string) {
 	if !at.IsZero() {
 		s.gauge(desc, float64(s.now.Add(at.Sub(s.now)).UnixMicro())/1e6, labels...)

@@ -9,6 +9,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/internal/removal/blockers"
 )
 
+// This file has the observer's metrics, which are about the whole cluster.
+
 // waitingLabels add node and source to an agent's labels for a volume. By source, an alert can prefer
 // the agent's series of the same volume, which has the better cause.
 var waitingLabels = []string{"namespace", "persistentvolumeclaim", "persistentvolume", "driver", "phase", "cause", "node", "source"}
@@ -114,28 +116,5 @@ func writeLeases(s *scrape, c *api.Cluster) {
 	s.gauge(leaseHistory, noHistory)
 	for _, verdict := range []api.Verdict{api.VerdictNormal, api.VerdictHoldReplacement, api.VerdictReplaceUnhealthy} {
 		s.flag(leaseVerdict, c.Verdict == verdict, string(verdict))
-	}
-}
-
-var (
-	nodeUnremovable = describe("node_unremovable", "1 while something keeps this node from being removed for the reason.", "reason")
-	nodeRequested   = describe("node_requested_ratio", "The share of this node that its pods request, as cluster-autoscaler counts it.")
-	nodeUnderused   = describe("node_underused", "1 while so little of this node is requested that an autoscaler would remove it.")
-)
-
-func blockedBy(list []api.Blocker, reason api.BlockerReason) bool {
-	return slices.ContainsFunc(list, func(b api.Blocker) bool { return b.Reason == reason })
-}
-
-func writeBlockers(s *scrape, r *api.Report) {
-	for _, reason := range blockers.NodeReasons() {
-		// With no utilization the pods have not been listed, so only stuck volumes are known to be absent.
-		if blocked := blockedBy(r.Blockers, reason); blocked || r.Utilization != nil || reason == api.BlockerVolumeStuck {
-			s.flag(nodeUnremovable, blocked, string(reason))
-		}
-	}
-	if r.Utilization != nil {
-		s.gauge(nodeRequested, r.Utilization.Requested)
-		s.flag(nodeUnderused, r.Utilization.Underused)
 	}
 }

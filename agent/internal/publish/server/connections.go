@@ -10,14 +10,19 @@ import (
 )
 
 const (
+	// maxConnections bounds the memory and the file descriptors that the clients of one listener can take.
 	maxConnections = 256
-	// patience is how long a client may keep the server waiting before its connection can be given to a newcomer. An honest
-	// client's request is there as soon as its connection is.
-	patience = 50 * time.Millisecond
+	// minIdle is how long a connection must have been idle before it may be closed to make room. It can be short, since
+	// an honest client sends its request as soon as it has connected.
+	minIdle = 50 * time.Millisecond
 )
 
-// boundedListener keeps at most maxConnections. To turn newcomers away would let a crowd of idle connections shut out the kubelet's
-// probes. So it makes room instead: of the address that has the most connections, it closes the one that has been idle longest.
+// boundedListener keeps at most maxConnections open. If it turned new ones away, anybody could shut out the kubelet's
+// probes by leaving that many idle. So it makes room instead: of the address that has the most connections, it closes
+// the one that has been idle longest.
+//
+// A connection is busy while a handler works on its request, and is never closed then. It is idle at all other times,
+// which includes waiting for the client to send or to read.
 type boundedListener struct {
 	net.Listener
 	mu   sync.Mutex
@@ -31,7 +36,7 @@ type connection struct {
 	listener *boundedListener
 	// peer is the client's IP address. It is empty on a Unix socket.
 	peer string
-	// idleSince is zero while the server is working for it. The listener's lock guards it.
+	// idleSince is zero while the connection is busy. The listener's lock guards it.
 	idleSince time.Time
 }
 
@@ -45,20 +50,20 @@ func (l *boundedListener) Accept() (net.Conn, error) {
 		c.peer = address.IP.String()
 	}
 	for {
-		admitted, spare := l.admit(c)
+		admitted, toClose := l.admit(c)
 		switch {
 		case admitted:
 			return c, nil
-		case spare != nil:
-			_ = spare.Close()
+		case toClose != nil:
+			_ = toClose.Close()
 		default:
-			time.Sleep(patience / 10)
+			time.Sleep(minIdle / 10) // Nothing may be closed yet.
 		}
 	}
 }
 
 // admit adds a connection if there is room. Otherwise it returns the one to close, or nil if none may be closed yet.
-func (l *boundedListener) admit(c *connection) (admitted bool, spare *connection) {
+func (l *boundedListener) admit(c *connection) (admitted bool, toClose *connection) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.open) < maxConnections {
@@ -70,13 +75,13 @@ func (l *boundedListener) admit(c *connection) (admitted bool, spare *connection
 		count[other.peer]++
 		most = max(most, count[other.peer])
 	}
-	longestIdle := time.Now().Add(-patience)
+	longestIdle := time.Now().Add(-minIdle)
 	for _, other := range l.open {
 		if count[other.peer] == most && !other.idleSince.IsZero() && other.idleSince.Before(longestIdle) {
-			spare, longestIdle = other, other.idleSince
+			toClose, longestIdle = other, other.idleSince
 		}
 	}
-	return false, spare
+	return false, toClose
 }
 
 func (c *connection) Close() error {
@@ -88,21 +93,24 @@ func (c *connection) Close() error {
 
 // Write counts as idle, since it blocks only while the client does not read.
 func (c *connection) Write(data []byte) (int, error) {
-	defer c.setWorking(c.setWorking(false))
+	wasBusy := c.setBusy(false)
+	defer c.setBusy(wasBusy)
 	return c.Conn.Write(data)
 }
 
-// setWorking says whether the server is working for the connection, and returns whether it was.
-func (c *connection) setWorking(working bool) (was bool) {
+// setBusy marks the connection as busy, or as idle from now on, and returns whether it was busy.
+func (c *connection) setBusy(busy bool) (wasBusy bool) {
 	c.listener.mu.Lock()
 	defer c.listener.mu.Unlock()
-	was, c.idleSince = c.idleSince.IsZero(), time.Now()
-	if working {
+	wasBusy = c.idleSince.IsZero()
+	c.idleSince = time.Now()
+	if busy {
 		c.idleSince = time.Time{}
 	}
-	return was
+	return wasBusy
 }
 
+// connectionKey is the key under which newServer puts a request's connection in its context.
 type connectionKey struct{}
 
 func connectionOf(r *http.Request) *connection {
@@ -113,11 +121,12 @@ func connectionOf(r *http.Request) *connection {
 	return conn.(*connection)
 }
 
-// working keeps a request's connection from being closed for a newcomer while a handler works on it.
-func working(handler http.Handler) http.HandlerFunc {
+// busyDuring marks a request's connection as busy while handler runs.
+func busyDuring(handler http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		c := connectionOf(r)
-		defer c.setWorking(c.setWorking(true))
+		wasBusy := c.setBusy(true)
+		defer c.setBusy(wasBusy)
 		handler.ServeHTTP(w, r)
 	}
 }

@@ -18,8 +18,9 @@ type Port struct {
 	WebConfigFile string
 	// TokenFile, if set, has the bearer token without which a scrape is refused.
 	TokenFile string
-	// Metrics must not wait for anything. CatchUp, if set, is called before it, and may.
+	// Metrics renders a scrape. It must not wait for anything, since only two answers are made at a time (spool.go).
 	Metrics http.Handler
+	// CatchUp, if set, is called before Metrics to bring the report up to date. It may wait.
 	CatchUp func()
 	// Healthy and Ready return the reason when the answer is no.
 	Healthy, Ready func() error
@@ -45,7 +46,7 @@ func (p Port) Serve(ctx context.Context) error {
 }
 
 func (p Port) routes() http.Handler {
-	metrics := working(http.HandlerFunc(p.serveMetrics))
+	metrics := busyDuring(http.HandlerFunc(p.serveMetrics))
 	if p.TokenFile != "" {
 		metrics = (&tokenFile{name: p.TokenFile, log: p.Log}).guard(metrics)
 	}
@@ -53,12 +54,15 @@ func (p Port) routes() http.Handler {
 	mux.Handle("GET /metrics", metrics)
 	for route, check := range map[string]func() error{"GET /healthz": p.Healthy, "GET /readyz": p.Ready} {
 		mux.HandleFunc(route, func(w http.ResponseWriter, _ *http.Request) {
-			if passes(w, check()) {
+			if err := check(); err != nil {
+				unavailable(w, err)
+			} else {
 				fmt.Fprintln(w, "ok")
 			}
 		})
 	}
-	// A stranger gets one answer for each connection, so the listener's pace bounds the work that a crowd can cause.
+	// Anybody can reach this port, so a connection is closed after one answer. A flood of requests then needs a new
+	// connection for each, and the listener (connections.go) limits those.
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Connection", "close")
 		mux.ServeHTTP(w, r)

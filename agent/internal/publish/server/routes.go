@@ -40,13 +40,16 @@ func (s Routes) handler() http.Handler {
 			if report := s.Latest(); report != nil {
 				reply(w, r, part(report), nil)
 			} else {
-				passes(w, errors.New("the agent is starting"))
+				unavailable(w, errors.New("the agent is starting"))
 			}
 		})
 	}
-	// node-problem-detector asks for these, so they wait in no line behind large answers.
+	// node-problem-detector asks for these and gives up within seconds. They are small, so they skip reply, which would
+	// queue them behind large answers (spool.go).
 	mux.HandleFunc("GET /v1/conditions", func(w http.ResponseWriter, _ *http.Request) {
-		if passes(w, s.Current()) {
+		if err := s.Current(); err != nil {
+			unavailable(w, err)
+		} else {
 			writeJSON(w, s.Latest().Conditions)
 		}
 	})
@@ -88,7 +91,7 @@ func (s Routes) handler() http.Handler {
 		}
 	})
 	mux.HandleFunc("GET /v1/record", s.serveRecord)
-	return working(mux)
+	return busyDuring(mux)
 }
 
 // answer is what a route can give.
@@ -120,7 +123,8 @@ func writeJSON[T answer](w http.ResponseWriter, body T) {
 	}
 }
 
-// serveRecord reads the file within its turn, since a record can be large. The run folder is in memory, so that does not wait.
+// serveRecord reads the file inside spooled, so that the limit on answers in the making also covers a large record.
+// Nothing there may wait, and this does not, since the records' folder is in memory.
 func (s Routes) serveRecord(w http.ResponseWriter, r *http.Request) {
 	spooled(w, r, func(w http.ResponseWriter) {
 		if record, err := s.Record(r.FormValue("name")); err != nil {

@@ -43,10 +43,7 @@ func newServer(handler http.Handler, log *slog.Logger) *http.Server {
 	return server
 }
 
-// passes answers 503 with the reason if a check has failed.
-func passes(w http.ResponseWriter, err error) bool {
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusServiceUnavailable)
-	}
-	return err == nil
+// unavailable answers 503 with the reason.
+func unavailable(w http.ResponseWriter, reason error) {
+	http.Error(w, reason.Error(), http.StatusServiceUnavailable)
 }

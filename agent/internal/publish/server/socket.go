@@ -19,7 +19,8 @@ import (
 // socketCheckInterval is how often an agent checks that some agent answers on the socket.
 const socketCheckInterval = 2 * time.Second
 
-// Socket serves the report, which names processes and files, to its own user alone.
+// Socket serves the routes on a Unix socket in RunDir. The report names processes and files, so only the agent's own
+// user may connect.
 type Socket struct {
 	RunDir string
 	Routes Routes
@@ -27,9 +28,9 @@ type Socket struct {
 }
 
 // Serve takes the socket over from any earlier agent, and returns when ctx ends. It takes it back
-// whenever nobody answers there, as when a second agent has come and gone. It calls bound with the
+// whenever nobody answers there, as when a second agent has come and gone. It calls onBind with the
 // outcome of each attempt to make the socket.
-func (s Socket) Serve(ctx context.Context, bound func(error)) {
+func (s Socket) Serve(ctx context.Context, onBind func(error)) {
 	path := api.SocketPath(s.RunDir)
 	server := newServer(s.Routes.handler(), s.Log)
 	var own *binding
@@ -44,7 +45,7 @@ func (s Socket) Serve(ctx context.Context, bound func(error)) {
 			serving.Go(func() { _ = server.Serve(bounded(next.listener)) })
 		}
 		own = next
-		bound(err)
+		onBind(err)
 	})
 	own.close(path)
 	_ = server.Close()
@@ -79,6 +80,7 @@ func bind(path string) (*binding, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen on %s: %w", path, errors.Unwrap(err))
 	}
+	// The file is about to move, and binding.close decides whether to remove it.
 	listener.SetUnlinkOnClose(false)
 	file, err := os.Stat(temp)
 	err = errors.Join(err, os.Chmod(temp, 0o600))

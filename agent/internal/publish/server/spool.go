@@ -9,9 +9,12 @@ import (
 	"sync"
 )
 
-// An answer can have megabytes, and takes several times that to make. So only two are made at a time, and each waits for its
-// client compressed, at about a twentieth of its size. A client that is slow to read then holds up nobody else.
+// This file bounds the memory that answers take. An answer can have megabytes, and takes several times that to make.
+// So a request waits for one of two turns, writes its whole answer into a gzip buffer of about a twentieth of the
+// size, and gives the turn back. Only then is the answer sent, so a client that is slow to read holds up nobody else.
+
 var (
+	// turns is a semaphore: takeTurn sends to it, and pack receives.
 	turns       = make(chan struct{}, 2)
 	compressors = sync.Pool{New: func() any {
 		compressor, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // Only a level that does not exist is an error.
@@ -19,7 +22,7 @@ var (
 	}}
 )
 
-// spool is a ResponseWriter that keeps what it is given.
+// spool is a ResponseWriter that diverts the body and the status. Headers still go to the real one.
 type spool struct {
 	http.ResponseWriter
 	body   io.Writer
@@ -29,7 +32,7 @@ type spool struct {
 func (s *spool) Write(data []byte) (int, error) { return s.body.Write(data) }
 func (s *spool) WriteHeader(status int)         { s.status = status }
 
-// spooled sends what write writes. write must not wait for anything.
+// spooled makes an answer with write, and then sends it. write runs within a turn, so it must not wait for anything.
 func spooled(w http.ResponseWriter, r *http.Request, write func(http.ResponseWriter)) {
 	if !takeTurn(r) {
 		return
@@ -42,14 +45,18 @@ func spooled(w http.ResponseWriter, r *http.Request, write func(http.ResponseWri
 		body, _ = gzip.NewReader(packed) // pack has just written its header.
 	}
 	w.WriteHeader(status)
-	// It goes in pieces, so that a client which keeps reading never counts as idle. An error means that the client has gone.
+	// The wrappers hide WriteTo and ReadFrom, so that Copy sends the body in pieces. In one long Write, even a client
+	// that keeps reading would count as idle and could be closed (connections.go). An error means that the client has
+	// gone.
 	_, _ = io.Copy(struct{ io.Writer }{w}, struct{ io.Reader }{body})
 }
 
-// takeTurn reports false if the client has gone meanwhile. Those who wait count as idle, so that a crowd of them blocks no probe.
+// takeTurn waits for a turn, and reports false if the client has gone meanwhile. The connection counts as idle while it
+// waits, so that it can be closed to make room. Otherwise a queue of requests could shut out the kubelet's probes.
 func takeTurn(r *http.Request) bool {
 	c := connectionOf(r)
-	defer c.setWorking(c.setWorking(false))
+	wasBusy := c.setBusy(false)
+	defer c.setBusy(wasBusy)
 	select {
 	case turns <- struct{}{}:
 		return true

@@ -35,6 +35,7 @@ func (f *tokenFile) current() ([]byte, error) {
 		return f.token, f.err
 	}
 	content, err := os.ReadFile(f.name)
+	// Some editors begin a file with a byte order mark.
 	token := bytes.TrimSpace(bytes.TrimPrefix(content, []byte("\ufeff")))
 	if err == nil && len(token) == 0 {
 		err = fmt.Errorf("%s is empty", f.name)

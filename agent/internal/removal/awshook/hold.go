@@ -13,18 +13,24 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kube"
 )
 
-// hold keeps one instance from terminating. Each has its own goroutine, so that a slow call for one
-// instance does not delay another's heartbeat.
+// hold keeps one instance from terminating until its node has no volume left.
+//
+// Auto Scaling keeps a terminating instance waiting for as long as our hook's lifecycle action is open. A heartbeat
+// restarts the action's timeout, and completing the action lets the instance go. Hook.updateHold (hook.go) starts a
+// hold when it sees an instance wait. Each has its own goroutine, so that a slow call for one instance does not delay
+// another's heartbeat.
 type hold struct {
 	*Hook
 	id, group, nodeName string
 	// node is nil if the Node was gone when the wait was found.
 	node *kube.Node
 
-	// active is true while the last answer showed that our hook holds the instance.
+	// active is true from a heartbeat that Auto Scaling accepts until it says that our action is not open, or until a
+	// try to complete the action fails. Only an active hold may complete it.
 	active bool
-	// since is when the hold began, and recorded is true once the Node says so.
-	since    time.Time
+	// since is when the first heartbeat was accepted, perhaps from an earlier observer. The deadline counts from it.
+	since time.Time
+	// recorded is true once since is in the Node's annotation, where a restarted observer finds it.
 	recorded bool
 }
 
@@ -99,13 +105,14 @@ func (h *hold) finish(ctx context.Context) bool {
 		h.overdue.Add(1)
 		h.log.Warn("Let an instance go at the deadline", "instance", h.id, "node", h.nodeName, "volumes", left, "error", unknown)
 	}
-	// No wait would have moved these, so they hold no instance.
+	// A local volume can never leave its node, so the hook does not wait for it. It only warns that the data is lost.
 	if local := h.latest().LocalData(cmp.Or(h.node, &kube.Node{Name: h.nodeName})); len(local) > 0 {
 		h.log.Warn("The only copy of some volumes goes with the instance", "instance", h.id, "node", h.nodeName, "volumes", local)
 	}
 	return true
 }
 
+// setActive sets active, and keeps the Hook's count of held instances in step with it.
 func (h *hold) setActive(active bool) {
 	switch {
 	case active && !h.active:

@@ -11,7 +11,6 @@
 package awshook
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,8 +53,8 @@ type Settings struct {
 	Deadline time.Duration
 }
 
-// DefaultSettings gives two heartbeats within the shortest timeout that a hook can have, and outlasts
-// the six minutes after which Kubernetes detaches from a dead node by force.
+// DefaultSettings returns an Interval that fits two heartbeats within 30 s, the shortest timeout that a hook can have,
+// and a Deadline that outlasts the six minutes after which Kubernetes detaches from a dead node by force.
 func DefaultSettings() Settings {
 	return Settings{Interval: 10 * time.Second, Deadline: 15 * time.Minute}
 }
@@ -106,7 +105,7 @@ type Hook struct {
 // drains the node may delete the Node first.
 type instance struct {
 	node string
-	// endHold is nil unless the instance waits on a hook.
+	// endHold stops the instance's hold (hold.go). It is nil unless the instance waits on a hook.
 	endHold context.CancelFunc
 }
 
@@ -137,7 +136,8 @@ func (h *Hook) Run(ctx context.Context) {
 		}
 		delay := backoff.Step()
 		if len(h.instances) == 0 {
-			// The nodes have yet to be listed, and a restart must not cost a held instance its heartbeat.
+			// Just after a restart the Nodes have not been listed yet. Look again soon, since an instance that the
+			// previous observer held is waiting for its next heartbeat. A poll with no instances sends no request.
 			delay = checkInterval
 		}
 		beat.Sleep(ctx, delay)
@@ -149,7 +149,10 @@ func (h *Hook) poll(ctx context.Context) error {
 	nodes := map[string]*kube.Node{}
 	for _, node := range h.latest().NodeObjects() {
 		if id := instanceID(node.ProviderID); id != "" {
-			nodes[id], h.instances[id] = node, cmp.Or(h.instances[id], &instance{})
+			nodes[id] = node
+			if h.instances[id] == nil {
+				h.instances[id] = &instance{}
+			}
 			h.instances[id].node = node.Name
 		}
 	}
@@ -183,7 +186,8 @@ func (h *Hook) updateHold(ctx context.Context, id string, s instanceState, node 
 	case node == nil && s.group == "":
 		delete(h.instances, id)
 	case node != nil && !s.waiting && !observer.TerminatingSince(node).IsZero():
-		// An instance from a warm pool can come back under the same Node.
+		// The Node has the annotation of a hold that is over. That happens when an instance returns from a warm pool
+		// under the same Node, which would then look as if it were still leaving.
 		h.logFailure(ctx, "Cannot take the hook's annotation off", observer.SetTerminating(ctx, h.nodes, node, time.Time{}))
 	}
 }

@@ -82,7 +82,8 @@ func Reasons() []api.BlockerReason {
 type Facts struct {
 	Node *kube.Node
 	Pods []*kube.Pod
-	// StuckVolumes has an empty name for a volume that is known only to exist.
+	// StuckVolumes names the volumes that are overdue to leave. A name is empty when the caller knows that some volume
+	// is stuck, but not which.
 	StuckVolumes []string
 	// Workloads is nil on a node, which sees no controllers or budgets.
 	Workloads *Workloads
@@ -131,7 +132,7 @@ func (r Rules) autoscalerReason(pod *kube.Pod, workloads *Workloads, now time.Ti
 			return reason
 		}
 	}
-	system := r.SkipNodesWithSystemPods && pod.Namespace == metav1.NamespaceSystem
+	isGuardedSystemPod := r.SkipNodesWithSystemPods && pod.Namespace == metav1.NamespaceSystem
 	switch {
 	case pod.DaemonSet, pod.SafeToEvict == "true", pod.Finished:
 		return ""
@@ -139,10 +140,11 @@ func (r Rules) autoscalerReason(pod *kube.Pod, workloads *Workloads, now time.Ti
 		return api.BlockerWaitingForCompletion
 	case !r.replicated(pod):
 		return api.BlockerNotReplicated
-	case system && workloads == nil:
+	case isGuardedSystemPod && workloads == nil:
 		// The agent sees no disruption budgets, which decide whether the rules below apply to a system pod.
 		return ""
-	case system && len(workloads.budgets.covering(pod)) == 0:
+	case isGuardedSystemPod && len(workloads.budgets.covering(pod)) == 0:
+		// A kube-system pod with no budget blocks the node only while it is young: for its first hour, by default.
 		if now.After(pod.Created.Add(r.BlockingSystemPodDisruptionTimeout)) {
 			return ""
 		}
@@ -157,8 +159,9 @@ func (r Rules) autoscalerReason(pod *kube.Pod, workloads *Workloads, now time.Ti
 	return ""
 }
 
-// longDeleted reports whether cluster-autoscaler has stopped counting a deleted pod. Like it, this
-// counts the grace period twice, since Deleted already includes it.
+// longDeleted reports whether cluster-autoscaler has stopped counting a deleted pod. pod.Deleted is already the end of
+// the grace period, and cluster-autoscaler adds the period again. So a pod with 60 s of grace counts for 60 + 60 + 30 s
+// after its deletion was asked for.
 func longDeleted(pod *kube.Pod, now time.Time) bool {
 	return !pod.Deleted.IsZero() && pod.Deleted.Add(pod.Grace+longTerminating).Before(now)
 }

@@ -7,9 +7,10 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kube"
 )
 
-// Local finds the blockers that a node's agent can know alone. It summarizes the pods only when the
-// view changes, since it is called at every tick.
+// Local finds the blockers that a node's agent can know alone, from its own Node, pods and volumes. Its zero value is
+// ready.
 type Local struct {
+	// facts is the summary of view. Update runs at every tick, so it summarizes again only when given another view.
 	view  *kube.View
 	facts Facts
 }

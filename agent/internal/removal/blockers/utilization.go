@@ -7,7 +7,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kube"
 )
 
-// Utilization returns how much of the node is requested, or nil if it has nothing to allocate.
+// Utilization returns how much of the node is requested, as cluster-autoscaler counts it, or nil if the node has
+// nothing to allocate. A node with GPUs is judged by those alone, and any other by the larger of its shares of CPU and
+// memory.
 func (r Rules) Utilization(f Facts, now time.Time) *api.Utilization {
 	var requested kube.Resources
 	allocatable := f.Node.Allocatable
@@ -15,6 +17,8 @@ func (r Rules) Utilization(f Facts, now time.Time) *api.Utilization {
 		switch {
 		case pod.Ended():
 		case pod.DaemonSet && r.IgnoreDaemonSetsUtilization, pod.Mirror && r.IgnoreMirrorPodsUtilization:
+			// An ignored pod shrinks the node. With 4 cores, an ignored pod of 1 and another pod of 1, the share is
+			// 1/3.
 			add(&allocatable, pod.Requests, -1)
 		case !longDeleted(pod, now):
 			add(&requested, pod.Requests, 1)

@@ -36,6 +36,7 @@ func NewBudget(pdb *policyv1.PodDisruptionBudget) *Budget {
 	}
 	b := &Budget{indexKey: indexKey{namespace: pdb.Namespace}, selector: selector, exhausted: pdb.Status.DisruptionsAllowed < 1}
 	b.allowsUnready = ptr.Deref(pdb.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow
+	// A pod must have every one of the labels to match, so any one of them will do for the budgetIndex.
 	for key, value := range pdb.Spec.Selector.MatchLabels {
 		b.indexKey.key, b.indexKey.value = key, value
 		break
@@ -64,28 +65,35 @@ func NewWorkloads(controllers []*Controller, budgets []*Budget) *Workloads {
 }
 
 // checkController returns a reason if the pod's built-in controller is gone or has too few replicas.
-// Like cluster-autoscaler, it checks the API group of DaemonSets and StatefulSets only.
 func (w *Workloads) checkController(pod *kube.Pod, minReplicas int) api.BlockerReason {
-	owner := pod.Controller
-	checked := false
-	switch owner.Kind {
-	case "ReplicationController":
-		checked = true
-	case "DaemonSet":
-		checked = owner.Group == "apps"
-	case "StatefulSet":
-		checked = owner.Group == "apps" && !pod.DaemonSet
-	case "ReplicaSet", "Job":
-		checked = !pod.DaemonSet
+	if !autoscalerLooksUpController(pod) {
+		return ""
 	}
-	switch replicas, exists := w.replicas[controllerName{owner.Kind, pod.Namespace, owner.Name}]; {
-	case !checked:
+	replicas, exists := w.replicas[controllerName{pod.Controller.Kind, pod.Namespace, pod.Controller.Name}]
+	switch {
 	case !exists:
 		return api.BlockerControllerNotFound
 	case replicas != nil && int(*replicas) < minReplicas:
 		return api.BlockerMinReplicasReached
 	}
 	return ""
+}
+
+// autoscalerLooksUpController reports whether cluster-autoscaler checks that the pod's controller exists. The uneven
+// rules are its own: it looks at the API group of DaemonSets and StatefulSets only, and for most kinds it passes over
+// a pod that is annotated to count as a DaemonSet's (pod.DaemonSet).
+func autoscalerLooksUpController(pod *kube.Pod) bool {
+	switch pod.Controller.Kind {
+	case "ReplicationController":
+		return true
+	case "DaemonSet":
+		return pod.Controller.Group == "apps"
+	case "StatefulSet":
+		return pod.Controller.Group == "apps" && !pod.DaemonSet
+	case "ReplicaSet", "Job":
+		return !pod.DaemonSet
+	}
+	return false
 }
 
 // budgetIndex files each budget under one label that it demands, so that a pod is not tried

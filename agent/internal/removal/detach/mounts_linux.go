@@ -39,8 +39,12 @@ type mountReader struct {
 	resolved bool
 }
 
-// read returns the node's mounts, and whether they are complete. On another machine it returns nothing.
-func (r *mountReader) read(ctx context.Context, node Node) ([]Mount, bool, error) {
+// read returns the node's mounts, and whether they are complete.
+//
+// The command may run on the node or on any other machine, whose mounts say nothing of the node's. Unless the caller
+// vouches for it (Options.OnNode), this machine counts as the node only if it has the Node's boot ID and the kubelet's
+// folder of one of its pods. Until then read returns no mounts and no error.
+func (r *mountReader) read(ctx context.Context, node Node) (mounts []Mount, complete bool, err error) {
 	if !r.onNode && !r.sameBoot(node.Object) {
 		return nil, false, nil
 	}
@@ -51,10 +55,11 @@ func (r *mountReader) read(ctx context.Context, node Node) ([]Mount, bool, error
 	if err != nil {
 		return nil, false, err
 	}
-	// On a network filesystem, these checks of the folders could hang.
+	// The folders are checked only on a local filesystem, since a stat could hang on a network one.
 	if table.KindOnPath(r.KubeletRoot) == stats.Local {
 		// Nodes that are containers, as in kind, share one boot ID with each other and with their host.
-		if !r.onNode && !slices.ContainsFunc(node.Pods, func(pod *kube.Pod) bool { return r.statPods(pod.DiskUID) == nil }) {
+		hasFolderHere := func(pod *kube.Pod) bool { return r.statPods(pod.DiskUID) == nil }
+		if !r.onNode && !slices.ContainsFunc(node.Pods, hasFolderHere) {
 			return nil, false, nil
 		}
 		// An empty answer from the wrong folder would look like a node with no volumes.
@@ -65,7 +70,6 @@ func (r *mountReader) read(ctx context.Context, node Node) ([]Mount, bool, error
 	}
 	r.onNode = true
 	found, err := kubelet.ReadVolumes(r.Host, r.KubeletRoot, table)
-	var mounts []Mount
 	for _, v := range found {
 		if v.Mounted() {
 			mounts = append(mounts, newMount(v, node))
@@ -86,12 +90,16 @@ func (r *mountReader) sameBoot(node *kube.Node) bool {
 	return err == nil && node != nil && strings.TrimSpace(string(id)) == node.BootID
 }
 
+// newMount describes a mounted volume, under the best name that is known for it.
 func newMount(v kubelet.Volume, node Node) Mount {
 	attachment := cmp.Or(node.attachment(kube.UniqueName(v.Driver, v.Handle)), &kube.Attachment{})
 	m := Mount{Volume: cmp.Or(v.PV, attachment.Volume, v.Handle, v.Mountpoints()[0]), Staged: len(v.Staging.Mounts) > 0}
 	for _, p := range v.Publications {
-		// A pod that stays needs the staged volume even before its own mount is made.
-		if pod := node.pod(p.PodUID); len(p.AllMounts()) > 0 || pod != nil && pod.Stays() {
+		// A pod that a drain leaves in place, such as a DaemonSet's, is listed even before its own mount is made.
+		// Otherwise the wait would be for a staged volume that will never leave.
+		pod := node.pod(p.PodUID)
+		podStays := pod != nil && pod.Stays()
+		if len(p.AllMounts()) > 0 || podStays {
 			m.PodUIDs = append(m.PodUIDs, p.PodUID)
 		}
 	}

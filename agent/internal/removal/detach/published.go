@@ -12,14 +12,20 @@ import (
 
 // This file reads what a node's agent has published in its conditions.
 
-// AgentSilentAfter is longer than an agent leaves between two heartbeats of a condition.
+// AgentSilentAfter is the age of a condition's heartbeat at which its agent is taken to be gone. A running agent writes
+// one at least every 6 minutes.
 const AgentSilentAfter = 7 * time.Minute
 
-// StuckClause is what the message of a condition says of one stuck volume. Observers of every release read it back.
+// StuckClause is what the message of a condition says of one stuck volume, as in
+//
+//	pv-1 (shop/data) is stuck in Unstage: Unknown
+//
+// The observer parses it, and may be of another release than the agent, so the wording must not change.
 func StuckClause(label string, phase api.Phase, cause api.Cause) string {
 	return fmt.Sprintf("%s is stuck in %s: %s", label, phase, cause)
 }
 
+// stuckClause matches a StuckClause, and captures the volume's name and the cause. The claim in brackets is optional.
 var stuckClause = regexp.MustCompile(`([^ ;]+)(?: \([^ ]+\))? is stuck in \w+: (\w+)`)
 
 // publishedCause returns the cause that the node's agent gives for a volume, if it gives one.

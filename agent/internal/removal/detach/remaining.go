@@ -47,8 +47,8 @@ func (n Node) Remaining(volumes Volumes) []Volume {
 	return left
 }
 
-// stays reports whether a pod that a drain leaves in place names the volume's claim.
-func (n Node) stays(v *kube.Volume) bool {
+// usedByStayingPod reports whether a pod that a drain leaves in place names the volume's claim.
+func (n Node) usedByStayingPod(v *kube.Volume) bool {
 	return slices.ContainsFunc(n.Pods, func(pod *kube.Pod) bool { return uses(pod, v) && pod.Stays() })
 }
 
@@ -60,7 +60,7 @@ func (n Node) addAttached(found reasons, volumes Volumes) {
 			found.add(name, "the detach fails: "+a.DetachError)
 		case !a.Deleted.IsZero():
 			found.add(name, "being detached")
-		case n.stays(volumes.named(a.Volume)):
+		case n.usedByStayingPod(volumes.named(a.Volume)): // No drain will detach it, so it is not waited for.
 		case a.Attached:
 			found.add(name, "attached, and no detach has been asked for")
 		default:
@@ -69,9 +69,10 @@ func (n Node) addAttached(found reasons, volumes Volumes) {
 	}
 }
 
+// addMounted counts each mount for a pod that must go, and a staging mount unless a pod that stays needs it.
 func (n Node) addMounted(found reasons, volumes Volumes) {
 	for _, m := range n.Mounts {
-		stays := n.stays(volumes.named(m.Volume))
+		stays := n.usedByStayingPod(volumes.named(m.Volume))
 		for _, uid := range m.PodUIDs {
 			switch pod := n.pod(uid); {
 			case pod == nil:
@@ -108,7 +109,7 @@ func (n Node) addProbablyMounted(found reasons, volumes Volumes) {
 	for _, uniqueName := range n.Object.InUse {
 		if a := n.attachment(uniqueName); a == nil {
 			found.add(strings.TrimPrefix(uniqueName, "kubernetes.io/"), why)
-		} else if !n.stays(volumes.named(a.Volume)) {
+		} else if !n.usedByStayingPod(volumes.named(a.Volume)) {
 			found.add(cmp.Or(a.Volume, a.Name), why)
 		}
 	}

@@ -32,7 +32,8 @@ type sources struct {
 	pods        *kube.Feed[kube.Pod]
 	attachments *kube.Feed[kube.Attachment]
 	// pinned has the PersistentVolumes that only some nodes can reach.
-	pinned  *kube.Feed[kube.Volume]
+	pinned *kube.Feed[kube.Volume]
+	// lookups reads the PersistentVolume of each of the node's attachments, one by one.
 	lookups *lookup.Cache[string, *kube.Volume]
 	mounts  readMounts
 	// changed rings after any news from the API server.
@@ -88,7 +89,8 @@ func (s *sources) status(ctx context.Context) (status Status, starting bool) {
 	node.Object, nodeErr = s.node.Only()
 	node.Pods, podsErr = s.pods.Items()
 	node.Attachments, attachmentsErr = s.attachments.Items()
-	apiErr, lookupErr := cmp.Or(nodeErr, podsErr, attachmentsErr), s.lookUp(node.Attachments)
+	apiErr := cmp.Or(nodeErr, podsErr, attachmentsErr)
+	lookupErr := s.lookUp(node.Attachments)
 	node.Mounts, node.MountsRead, mountsErr = s.mounts(ctx, node)
 
 	// A mistyped name must not pass for a node with no volumes.
@@ -105,7 +107,9 @@ func (s *sources) status(ctx context.Context) (status Status, starting bool) {
 	return status, errors.Is(cmp.Or(apiErr, lookupErr), kube.ErrNoAnswerYet)
 }
 
-// addLocalData tells a status of the data that would go with the node's machine. With hold, that keeps the status from being clear.
+// addLocalData lists in status the volumes whose data would be lost with the node's machine, and returns the error of
+// their feed. They are only a warning unless hold is set (Options.HoldLocalData). Then they count as volumes that are
+// left, and a failure to list them as a doubt, so that the wait goes on.
 func (s *sources) addLocalData(status *Status, hold bool) error {
 	pinned, err := s.pinned.Items()
 	node, _ := s.node.Only() // The status has that error already.
@@ -126,8 +130,9 @@ func (s *sources) addLocalData(status *Status, hold bool) error {
 	return err
 }
 
-// lookUp asks for the attachments' PersistentVolumes, whose claims tell which pods use them. Its error
-// is that of the first, by name, that is not known.
+// lookUp asks for the attachments' PersistentVolumes, whose claims tell which pods use them, and keeps those that have
+// arrived in s.volumes. It returns an error for the first one, by name, that has not. They are sorted so that the error
+// is the same from one check to the next.
 func (s *sources) lookUp(attachments []*kube.Attachment) (first error) {
 	slices.SortFunc(attachments, func(a, b *kube.Attachment) int { return cmp.Compare(a.Volume, b.Volume) })
 	for _, a := range attachments {

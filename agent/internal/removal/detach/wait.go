@@ -66,6 +66,7 @@ func WaitFromAfar(ctx context.Context, client *apiclient.Client, node string, o 
 	return wait(ctx, client, node, func(context.Context, Node) ([]Mount, bool, error) { return nil, false, nil }, o)
 }
 
+// wait checks the node again and again, until it has been clear for o.Pause, the timeout passes or ctx ends.
 func wait(ctx context.Context, client *apiclient.Client, node string, mounts readMounts, o Options) (Status, error) {
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -80,9 +81,10 @@ func wait(ctx context.Context, client *apiclient.Client, node string, mounts rea
 		running.Go(func() { s.attachments.Run(ctx) })
 		running.Go(func() { s.pinned.Run(ctx) })
 	})
-	started, mayStay := time.Now(), o.OnlyIfLeaving
-	var shown Status
-	var clearSince time.Time
+	started := time.Now()
+	mayStay := o.OnlyIfLeaving // true until the Node has been read and shows that it is leaving
+	var shown Status           // what o.Progress was last given
+	var clearSince time.Time   // when the node was first found clear, or zero while it is not
 	for {
 		if node, err := s.node.Only(); mayStay && err == nil {
 			if node != nil && node.Leaving == "" {
@@ -90,17 +92,12 @@ func wait(ctx context.Context, client *apiclient.Client, node string, mounts rea
 			}
 			mayStay = false
 		}
-		// Every node of a rolling upgrade runs this, and none that stays should list all VolumeAttachments.
+		// As a CSI driver's preStop hook, this also runs on every node whenever the driver is upgraded. Listing all of
+		// the cluster's VolumeAttachments from each would load the API server, so only a node that is leaving does it.
 		if !mayStay {
 			watchVolumes()
 		}
-		status, starting := s.status(ctx)
-		// The list of local volumes may still be on its way. With HoldLocalData the answer depends on it. Otherwise it is only for
-		// a warning, so a node that is clear waits for it no longer than lookupTimeout from the start.
-		if errors.Is(s.addLocalData(&status, o.HoldLocalData), kube.ErrNoAnswerYet) {
-			wouldEndTooSoon := status.Clear() && time.Since(started) < lookupTimeout
-			starting = starting || o.HoldLocalData || wouldEndTooSoon
-		}
+		status, starting := check(ctx, s, o.HoldLocalData, started)
 		hasChanged := !slices.Equal(status.Left, shown.Left) || !slices.Equal(status.Doubts, shown.Doubts)
 		if o.Progress != nil && !starting && hasChanged {
 			o.Progress(status)
@@ -108,7 +105,7 @@ func wait(ctx context.Context, client *apiclient.Client, node string, mounts rea
 		}
 
 		switch waited := time.Since(started); {
-		case status.Clear() && starting: // The warning of local data is worth a moment.
+		case status.Clear() && starting: // Only the list of local volumes is outstanding: see check.
 		case status.Clear():
 			clearSince = cmp.Or(clearSince, time.Now())
 			if time.Since(clearSince) >= o.Pause {
@@ -124,4 +121,17 @@ func wait(ctx context.Context, client *apiclient.Client, node string, mounts rea
 			return status, context.Cause(ctx)
 		}
 	}
+}
+
+// check returns the node's status. starting is true while it still lacks a first answer from the API server that is
+// worth waiting for. started is when the wait began.
+func check(ctx context.Context, s *sources, holdLocalData bool, started time.Time) (status Status, starting bool) {
+	status, starting = s.status(ctx)
+	if err := s.addLocalData(&status, holdLocalData); !errors.Is(err, kube.ErrNoAnswerYet) {
+		return status, starting
+	}
+	// The list of local volumes is still on its way. With holdLocalData the result depends on it. Otherwise it is
+	// only for a warning, so a node that is clear waits for it no longer than lookupTimeout from the start.
+	waitsForWarning := status.Clear() && time.Since(started) < lookupTimeout
+	return status, starting || holdLocalData || waitsForWarning
 }

@@ -5,11 +5,17 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kube"
 )
+
+// This file tells, from the API objects alone, how far each volume has come in leaving its node. That is its release,
+// which goes through these phases:
+//
+//	InUse      a pod still needs the volume
+//	Unpublish  its pods are deleted, and the kubelet has yet to unmount it from their folders
+//	Unstage    its pods are gone, and the kubelet has yet to unmount it from the node
+//	Detach     the storage back end has yet to detach it
 
 // Waiting returns the volumes that are being released, and on a dead node all of them. diedAt is zero
 // for a live node. Since is left zero where the objects give no time, and Stuck is left to the caller.
@@ -26,17 +32,7 @@ func (n Node) Waiting(volumes Volumes, diedAt, now time.Time) []api.WaitingVolum
 		if a != nil {
 			w.Driver, w.DetachError = a.Driver, a.DetachError
 		}
-		waitsForNode := w.Phase != api.PhaseDetach || n.reportedInUse(a)
-		switch published := n.publishedCause(v.Name); {
-		case published != "" && published != api.CauseUnknown && diedAt.IsZero():
-			w.Cause = published
-		case w.DetachError != "":
-			w.Cause = api.CauseDetachFailing
-		case waitsForNode && n.onlyKubeletIsDown(now):
-			w.Cause = api.CauseKubeletDown
-		case waitsForNode && !diedAt.IsZero():
-			w.Cause = api.CauseNodeUnreachable
-		}
+		w.Cause = n.cause(w, a, !diedAt.IsZero(), now)
 		waiting = append(waiting, w)
 	}
 
@@ -65,18 +61,36 @@ func (n Node) Waiting(volumes Volumes, diedAt, now time.Time) []api.WaitingVolum
 	return waiting
 }
 
+// cause returns why a volume waits, or "" if the objects do not show it. a may be nil.
+func (n Node) cause(w api.WaitingVolume, a *kube.Attachment, nodeIsDead bool, now time.Time) api.Cause {
+	// Once the kubelet has unmounted the volume, only the back end has work left, and a dead node explains nothing.
+	waitsForKubelet := w.Phase != api.PhaseDetach || n.reportedInUse(a)
+	switch fromAgent := n.publishedCause(w.PersistentVolume); {
+	case fromAgent != "" && fromAgent != api.CauseUnknown && !nodeIsDead:
+		return fromAgent
+	case w.DetachError != "":
+		return api.CauseDetachFailing
+	case waitsForKubelet && n.onlyKubeletIsDown(now):
+		return api.CauseKubeletDown
+	case waitsForKubelet && nodeIsDead:
+		return api.CauseNodeUnreachable
+	}
+	return ""
+}
+
 // reportedInUse reports whether the kubelet lists an attachment's volume as not yet unmounted.
 func (n Node) reportedInUse(a *kube.Attachment) bool {
 	return a != nil && n.Object != nil && slices.ContainsFunc(n.Object.InUse, func(name string) bool { return n.attachment(name) == a })
 }
 
-// phase returns how far a volume's release has come, and since when if that is known. a may be nil.
+// phase returns how far a volume's release has come, and since when if that is known. a may be nil. Where the objects
+// give no time it returns diedAt, which dates the wait on a dead node and is zero on a live one.
 func (n Node) phase(v *kube.Volume, a *kube.Attachment, diedAt, now time.Time) (api.Phase, time.Time) {
 	if a != nil && !a.Deleted.IsZero() {
 		return api.PhaseDetach, a.Deleted
 	}
 	if a != nil && a.Volume == "" {
-		// With no claim there is no telling whether a pod uses it.
+		// An inline volume has no PersistentVolume and no claim, so there is no telling whether a pod uses it.
 		return api.PhaseInUse, diedAt
 	}
 	// graceEnds is the latest end of a grace period among the deleted pods that may still have the volume mounted, or zero if there
@@ -103,47 +117,4 @@ func (n Node) phase(v *kube.Volume, a *kube.Attachment, diedAt, now time.Time) (
 	}
 	// No pod needs it and the kubelet does not list it as in use, but no detach has been asked for, so no object gives a time.
 	return api.PhaseDetach, time.Time{}
-}
-
-// Blocked returns the pods that have a node and cannot start there, because a volume that can be
-// attached to only one node is attached to another.
-func Blocked(pods []*kube.Pod, all []*kube.Attachment, volumes Volumes) []api.BlockedPod {
-	byVolume := make(map[string][]*kube.Attachment, len(all))
-	for _, a := range all {
-		byVolume[a.Volume] = append(byVolume[a.Volume], a)
-	}
-	blocked := []api.BlockedPod{}
-	for _, pod := range pods {
-		if pod.Phase != corev1.PodPending || pod.Node == "" || !pod.Active() {
-			continue
-		}
-		for _, claim := range pod.Claims {
-			v := volumes.byClaim[kube.Claim{Namespace: pod.Namespace, Name: claim}]
-			if v == nil || v.Shared {
-				continue
-			}
-			if other := elsewhere(byVolume[v.Name], pod.Node); other != "" {
-				blocked = append(blocked, api.BlockedPod{
-					Namespace: pod.Namespace, Name: pod.Name, Node: pod.Node,
-					PersistentVolume: v.Name, Claim: claim, AttachedNode: other, Since: pod.Scheduled,
-				})
-			}
-		}
-	}
-	slices.SortFunc(blocked, func(a, b api.BlockedPod) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Claim, b.Claim))
-	})
-	return blocked
-}
-
-// elsewhere returns another node among one volume's attachments, or "" if it is attached to this node.
-func elsewhere(list []*kube.Attachment, node string) (other string) {
-	for _, a := range list {
-		if a.Node != node {
-			other = max(other, a.Node)
-		} else if a.Attached {
-			return ""
-		}
-	}
-	return other
 }

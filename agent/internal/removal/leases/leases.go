@@ -79,8 +79,12 @@ func (p Policy) Health(node *kube.Node) (unhealthy, historyMissing []string) {
 	return unhealthy, historyMissing
 }
 
-// Judge returns the cluster's verdict and fills in each node's action, from its Lease, Expired and
-// Unhealthy. A node with no lease counts on neither side.
+// Judge returns the cluster's verdict and fills in each node's action, from its Lease, Expired and Unhealthy. A node
+// with no lease is not counted.
+//
+// With the default policy and 10 nodes, up to 5 expired leases are Normal. If 6 have expired, the network is the
+// likelier cause and the verdict is HoldReplacement. But if 5 of those 6 were also unhealthy, the nodes themselves are
+// sick, and it is ReplaceUnhealthy.
 func (p Policy) Judge(nodes []api.ClusterNode, now time.Time) api.Verdict {
 	var total, expired, unhealthy int
 	for i := range nodes {
@@ -113,59 +117,4 @@ func (p Policy) Judge(nodes []api.ClusterNode, now time.Time) api.Verdict {
 		return api.VerdictReplaceUnhealthy
 	}
 	return api.VerdictHoldReplacement
-}
-
-// Lease is the latest renewal of one node's lease.
-type Lease struct {
-	Node string
-	// Stamp is the time of the last renewal by the node's clock, which may be wrong.
-	Stamp time.Time
-	// Seen is when this Stamp was first seen, by the observer's clock.
-	Seen time.Time
-}
-
-// Status is a lease's state, and when it expired if it has.
-type Status struct {
-	// State is empty while it is too early to tell.
-	State   api.LeaseState
-	Expired time.Time
-}
-
-// ByStamp judges a lease by its stamp alone. That trusts the node's clock, and is all that can be
-// done without watching.
-func (p Policy) ByStamp(lease *Lease, now time.Time) Status { return p.statusAt(lease.Stamp, now) }
-
-func (p Policy) statusAt(renewed, now time.Time) Status {
-	if end := renewed.Add(p.Expiry); !now.Before(end) {
-		return Status{State: api.LeaseExpired, Expired: end}
-	}
-	return Status{State: api.LeaseFresh}
-}
-
-// Contact is an unbroken span in which the observer would have seen every renewal.
-type Contact struct{ From, To time.Time }
-
-// ByWatch judges a lease by how long it was watched and did not renew. before is its last Status
-// under the same stamp, if it had one.
-//
-// Only time within contact counts. So an observer that is cut off sees nothing expire, and after an
-// outage of the API server the kubelets, which could not renew either, get a whole Expiry to do so.
-func (p Policy) ByWatch(lease *Lease, before Status, contact Contact) Status {
-	if before.State == api.LeaseExpired {
-		return before
-	}
-	if lease.Seen.After(contact.From) {
-		// The observer saw this renewal happen, so its own clock can time it.
-		return p.statusAt(lease.Seen, contact.To)
-	}
-	if contact.To.Sub(contact.From) >= p.Expiry {
-		// Dating the expiry by the stamp keeps a restart of the observer from extending ProtectTimeout.
-		renewed := slices.MinFunc([]time.Time{lease.Seen, lease.Stamp}, time.Time.Compare)
-		return Status{State: api.LeaseExpired, Expired: renewed.Add(p.Expiry)}
-	}
-	if p.ByStamp(lease, contact.To).State == api.LeaseExpired {
-		// It is too early to tell whether the node is dead or its clock is slow.
-		return Status{}
-	}
-	return Status{State: api.LeaseFresh}
 }

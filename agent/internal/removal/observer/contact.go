@@ -18,8 +18,11 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
-// contact tracks the span in which the observer's copy of the leases is known to have been up to date.
-// The watch alone cannot tell: it is as quiet when the observer is cut off as when every node has died.
+// contact tracks the span of time in which the observer's copy of the leases is known to have been up to date.
+//
+// The watch alone cannot tell: it is as quiet when the observer is cut off as when every node has died. So each event
+// of the watch confirms the contact, and while there is none, probe asks the API server directly. With a maxGap of 10
+// s, confirmations at 0, 8 and 15 s make the span 0 to 15 s. If the next comes at 30 s, a new span begins there.
 type contact struct {
 	// maxGap is the longest time between confirmations that does not end the span.
 	maxGap time.Duration
@@ -57,7 +60,7 @@ func (c *contact) probe(ctx context.Context, client apiclient.Objects[*coordinat
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		started := time.Now()
 		if span, _ := c.current(started); started.Sub(span.To) < interval/2 {
-			return
+			return // The watch has just confirmed the contact.
 		}
 		list, err := copies.Items()
 		if err != nil {

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// viewInterval is how often the view is made. Making it at each change would never rest in a large cluster.
+	// viewInterval is how often the view is made. A large cluster changes too often to make one at each change.
 	viewInterval = 500 * time.Millisecond
 	// kubeletRenewal is how often a kubelet renews its lease, so a longer loss of contact could hide a renewal.
 	kubeletRenewal = 10 * time.Second
@@ -62,7 +62,7 @@ type Observer struct {
 
 // New returns an Observer whose view lacks everything until it runs.
 func New(client *apiclient.Client, s Settings, log *slog.Logger) *Observer {
-	// A loss of contact must be noticed well before it could make a lease look expired.
+	// A loss of contact (contact.go) must be noticed well before it could make a lease look expired, hence a third.
 	o := &Observer{client: client, settings: s, log: log, contact: contact{maxGap: min(kubeletRenewal, s.Leases.Expiry/3)}}
 	o.sources = newSources(client, s.Blockers, func() { o.contact.confirm(time.Now()) })
 	o.view.Store(nextView(new(View), s, o.sources.read(), nil, time.Now()))

@@ -11,7 +11,6 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/kube"
 	"github.com/plimsoll-io/plimsoll/internal/apiclient"
-	"github.com/plimsoll-io/plimsoll/internal/formats"
 )
 
 // writeTimeout keeps a write to one Node that hangs from stopping those to the others.
@@ -52,6 +51,7 @@ func encode[T protectionRecord | terminatingRecord | map[string]nodePatch](recor
 
 // RemoveMarks takes all of the observer's labels and annotations off a Node, and returns how many it had.
 func RemoveMarks(ctx context.Context, nodes apiclient.Nodes, node *kube.Node) (int, error) {
+	// The patch that ends a node's protection removes whatever any observer has added for it (protection.go).
 	p, err := Protection{}.patch(node, false)
 	if err != nil {
 		return 0, err
@@ -66,31 +66,4 @@ func RemoveMarks(ctx context.Context, nodes apiclient.Nodes, node *kube.Node) (i
 		return 0, err
 	}
 	return p.size(), nil
-}
-
-// terminatingRecord is the value of kube.TerminatingAnnotation.
-type terminatingRecord struct {
-	Version int       `json:"version"`
-	Since   time.Time `json:"since"`
-}
-
-// TerminatingSince returns when a lifecycle hook began to hold the node's machine, or zero.
-func TerminatingSince(node *kube.Node) time.Time {
-	// An annotation that is missing or cannot be read gives the zero value.
-	record, _ := formats.Decode[terminatingRecord](formats.Terminating, []byte(node.Annotations[kube.TerminatingAnnotation]))
-	return record.Since
-}
-
-// SetTerminating records since on the node, or removes the record if since is zero. It leaves a node alone that has
-// kube.PausedAnnotation, by which the operator has stopped Plimsoll's writes to it.
-func SetTerminating(ctx context.Context, nodes apiclient.Nodes, node *kube.Node, since time.Time) error {
-	if node.Paused {
-		return nil
-	}
-	p := newPatch("")
-	p.Annotations[kube.TerminatingAnnotation] = nil
-	if !since.IsZero() {
-		p.Annotations[kube.TerminatingAnnotation] = encode(terminatingRecord{formats.Terminating.Version(), since.UTC().Truncate(time.Second)})
-	}
-	return p.apply(ctx, nodes, node.Name)
 }

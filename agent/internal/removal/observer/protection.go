@@ -28,8 +28,9 @@ const (
 	protectInterval, protectRetry = 500 * time.Millisecond, 10 * time.Second
 )
 
-// Protection is the labels and annotations that keep other tools from replacing a node whose action is
-// Protect. Its zero value adds none, and still removes an earlier observer's when protection ends.
+// Protection is the labels and annotations that keep other tools from replacing a node. A node gets them while its
+// action is Protect: so many leases have expired at once that the network is suspected (package leases). The zero value
+// adds none, and still removes an earlier observer's when protection ends.
 type Protection struct {
 	Labels      map[string]string `json:"labels,omitempty"`
 	Annotations map[string]string `json:"annotations,omitempty"`
@@ -69,10 +70,13 @@ func parsePair(flag, pair string, checkValue func(string) []string) (map[string]
 }
 
 // patch returns the change that makes a node protected or not.
+//
+// The operator may use the same label or annotation by hand, and that must not be removed when protection ends. So the
+// pairs that the observer has added are listed in protectionAnnotation, and the patch keeps that list up to date.
 func (p Protection) patch(node *kube.Node, protect bool) (nodePatch, error) {
 	change := newPatch(node.ResourceVersion)
 	raw, recorded := node.Annotations[protectionAnnotation]
-	had, err := formats.Decode[protectionRecord](formats.Protection, []byte(raw))
+	oursBefore, err := formats.Decode[protectionRecord](formats.Protection, []byte(raw))
 	if recorded && err != nil {
 		return change, fmt.Errorf("the annotation %s on Node %s is damaged or from a newer Plimsoll: remove it, and what it lists, by hand",
 			protectionAnnotation, node.Name)
@@ -80,46 +84,47 @@ func (p Protection) patch(node *kube.Node, protect bool) (nodePatch, error) {
 	if !protect {
 		p = Protection{}
 	}
-	has := protectionRecord{formats.Protection.Version(), Protection{
-		Labels:      reconcile(change.Labels, node.Labels, had.Labels, p.Labels),
-		Annotations: reconcile(change.Annotations, node.Annotations, had.Annotations, p.Annotations),
+	oursAfter := protectionRecord{formats.Protection.Version(), Protection{
+		Labels:      reconcile(change.Labels, node.Labels, oursBefore.Labels, p.Labels),
+		Annotations: reconcile(change.Annotations, node.Annotations, oursBefore.Annotations, p.Annotations),
 	}}
 	switch {
-	case len(has.Labels)+len(has.Annotations) == 0:
+	case len(oursAfter.Labels)+len(oursAfter.Annotations) == 0:
 		if recorded {
 			change.Annotations[protectionAnnotation] = nil
 		}
-	case !maps.Equal(has.Labels, had.Labels) || !maps.Equal(has.Annotations, had.Annotations):
-		change.Annotations[protectionAnnotation] = encode(has)
+	case !maps.Equal(oursAfter.Labels, oursBefore.Labels) || !maps.Equal(oursAfter.Annotations, oursBefore.Annotations):
+		change.Annotations[protectionAnnotation] = encode(oursAfter)
 	}
 	return change, nil
 }
 
-// reconcile fills in the changes that turn present, the Node's pairs, into want. had is the pairs that we
-// wrote earlier, and the result is those that will be ours. A key that someone else has set, or has changed since we set it, is never touched.
-func reconcile(changes map[string]*string, present, had, want map[string]string) map[string]string {
-	ours := func(key string) bool {
-		value, found := present[key]
-		written, recorded := had[key]
+// reconcile adds to changes what it takes for a Node's labels, or its annotations, to have the pairs in want and no
+// others of ours. onNode is what the Node has, and oursBefore what we are recorded to have written. It returns the
+// pairs that will be ours. A key that someone else has set, or has changed since we set it, is never touched.
+func reconcile(changes map[string]*string, onNode, oursBefore, want map[string]string) (oursAfter map[string]string) {
+	isOurs := func(key string) bool {
+		value, found := onNode[key]
+		written, recorded := oursBefore[key]
 		return found && recorded && value == written
 	}
-	for key := range had {
-		if _, wanted := want[key]; !wanted && ours(key) {
+	for key := range oursBefore {
+		if _, wanted := want[key]; !wanted && isOurs(key) {
 			changes[key] = nil
 		}
 	}
-	has := map[string]string{}
+	oursAfter = map[string]string{}
 	for key, value := range want {
-		current, found := present[key]
-		if found && !ours(key) {
+		current, found := onNode[key]
+		if found && !isOurs(key) {
 			continue
 		}
-		has[key] = value
+		oursAfter[key] = value
 		if !found || current != value {
 			changes[key] = &value
 		}
 	}
-	return has
+	return oursAfter
 }
 
 // Keep makes the Nodes' labels and annotations follow their api.Action in the latest view, until ctx ends.
@@ -142,7 +147,8 @@ func (p Protection) updateAll(ctx context.Context, nodes apiclient.Nodes, latest
 		if action == "" || node.Paused || ctx.Err() != nil {
 			continue
 		}
-		// An observer that someone runs from a workstation must not undo the work of the cluster's own.
+		// An observer that was given nothing to add, as when someone tries one from a workstation, must not take off
+		// what the cluster's own observer has added to a node that still needs it.
 		if action == api.ActionProtect && len(p.Labels)+len(p.Annotations) == 0 {
 			continue
 		}
@@ -151,7 +157,7 @@ func (p Protection) updateAll(ctx context.Context, nodes apiclient.Nodes, latest
 			err = change.apply(ctx, nodes, node.Name)
 		}
 		switch {
-		case apierrors.IsConflict(err), apierrors.IsNotFound(err):
+		case apierrors.IsConflict(err), apierrors.IsNotFound(err): // The next round has the newer Node, or none.
 		case err != nil:
 			first = cmp.Or(first, err)
 		case change.size() > 0:

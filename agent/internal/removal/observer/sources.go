@@ -41,6 +41,8 @@ func newSources(client *apiclient.Client, rules blockers.Rules, renewed func()) 
 		volumes:     kube.NewFeed("PersistentVolumes", client.PersistentVolumes, kube.Stateless(kube.NewVolume), none),
 		budgets:     kube.NewFeed("PodDisruptionBudgets", client.PodDisruptionBudgets(""), kube.Stateless(blockers.NewBudget), none),
 	}
+	// Only cluster-autoscaler looks a pod's controller up, and only with this setting. Otherwise five watches are
+	// saved.
 	if rules.SkipNodesWithCustomControllerPods && rules.Autoscaler != blockers.Karpenter {
 		s.controllers = []*kube.Feed[blockers.Controller]{
 			controllers("ReplicationController", client.ReplicationControllers(""), func(c *corev1.ReplicationController) *int32 { return c.Spec.Replicas }),
@@ -53,7 +55,8 @@ func newSources(client *apiclient.Client, rules blockers.Rules, renewed func()) 
 	return s
 }
 
-// controllers returns the feed of one kind of controller. replicas returns nil for a kind with no minimum.
+// controllers returns the feed of one kind of controller. replicas returns nil for a kind that --min-replica-count does
+// not apply to.
 func controllers[O metav1.Object, L runtime.Object](kind string, client kube.ListWatcher[L], replicas func(O) *int32) *kube.Feed[blockers.Controller] {
 	return kube.NewFeed(kind+"s", client, kube.Stateless(func(c O) *blockers.Controller {
 		return &blockers.Controller{Kind: kind, Namespace: c.GetNamespace(), Name: c.GetName(), Replicas: replicas(c)}
@@ -67,8 +70,8 @@ func stampOf(lease *coordinationv1.Lease) time.Time {
 	return lease.Spec.RenewTime.Time
 }
 
-// summarizeLease keeps the previous summary through any change that is not a renewal, so that a new
-// pointer always means a renewal.
+// summarizeLease keeps the previous summary through any change that is not a renewal. So Seen stays the time of the
+// renewal, and a new pointer always means a renewal, which View.statuses relies on.
 func summarizeLease(lease *coordinationv1.Lease, before *leases.Lease) *leases.Lease {
 	if before != nil && before.Stamp.Equal(stampOf(lease)) {
 		return before
@@ -105,6 +108,7 @@ type objects struct {
 	budgets     []*blockers.Budget
 	controllers []*blockers.Controller
 
+	// Each of these stands for one part of the view, and is the first error among the feeds that the part needs.
 	nodesErr, leasesErr, blockersErr, volumesErr error
 }
 

@@ -25,7 +25,8 @@ type View struct {
 	volumes detach.Volumes
 	// nodesErr and volumesErr say why the Nodes, and the other objects in byNode, may be out of date.
 	nodesErr, volumesErr error
-	// The next view carries on from these: each lease's status, and when each volume began to wait.
+	// The next view carries on from these: each lease's status, and when each volume began to wait. A renewal gives
+	// a lease a new pointer, so its old status is forgotten then.
 	statuses map[*leases.Lease]leases.Status
 	since    map[volumeOnNode]time.Time
 }
@@ -53,25 +54,28 @@ func nextView(before *View, s Settings, o objects, status leaseJudge, now time.T
 		}
 		slices.SortFunc(v.Nodes, func(a, b api.ClusterNode) int { return cmp.Compare(a.Name, b.Name) })
 	}
-	if v.available(api.SourceLeases, o.leasesErr) {
+	if o.leasesErr != nil {
+		v.markMissing(api.SourceLeases, o.leasesErr)
+	} else {
 		v.judgeLeases(s.Leases, o.leases, status)
 	}
-	if v.available(api.SourceVolumes, o.volumesErr) {
+	if o.volumesErr != nil {
+		v.markMissing(api.SourceVolumes, o.volumesErr)
+	} else {
 		v.BlockedPods = detach.Blocked(o.pods, o.attachments, v.volumes)
 		v.findWaiting(s.StuckAfter, !before.Time.IsZero())
 	}
-	if v.available(api.SourceBlockers, o.blockersErr) {
+	if o.blockersErr != nil {
+		v.markMissing(api.SourceBlockers, o.blockersErr)
+	} else {
 		v.findBlockers(s.Blockers, blockers.NewWorkloads(o.controllers, o.budgets))
 	}
 	return v
 }
 
-// available reports whether err is nil, and otherwise marks that part of the view as missing.
-func (v *View) available(source string, err error) bool {
-	if err != nil {
-		v.Missing = append(v.Missing, api.Missing{Source: source, Reason: text.Line(err.Error())})
-	}
-	return err == nil
+// markMissing notes why a part of the view cannot be made.
+func (v *View) markMissing(part string, err error) {
+	v.Missing = append(v.Missing, api.Missing{Source: part, Reason: text.Line(err.Error())})
 }
 
 func byNode(o objects) map[string]*detach.Node {
@@ -143,7 +147,7 @@ func (v *View) judgeLeases(policy leases.Policy, list []*leases.Lease, status le
 		}
 	}
 	if unsure {
-		v.available(api.SourceLeases, fmt.Errorf("some leases look old, and have not yet been watched for %s", policy.Expiry))
+		v.markMissing(api.SourceLeases, fmt.Errorf("some leases look old, and have not yet been watched for %s", policy.Expiry))
 		return
 	}
 	v.Verdict = policy.Judge(v.Nodes, v.Time)
@@ -161,12 +165,13 @@ func (v *View) diedAt(node *detach.Node) time.Time {
 	return time.Time{}
 }
 
-// findWaiting lists the volumes that wait to leave a node. Each has waited since the first view that
-// showed it, or longer if the objects prove so. Unless watching, there is no earlier view to go by.
-func (v *View) findWaiting(stuckAfter time.Duration, watching bool) {
-	wanted := map[volumeOnNode]bool{}
+// findWaiting lists the volumes that wait to leave a node, and judges which are stuck. Each has waited since the first
+// view that showed it, or longer if the objects prove so. With no earlier view, as in Look, a wait that the objects do
+// not date has no Since: it may have begun a second or a day ago.
+func (v *View) findWaiting(stuckAfter time.Duration, hasEarlierView bool) {
+	neededElsewhere := map[volumeOnNode]bool{}
 	for _, pod := range v.BlockedPods {
-		wanted[volumeOnNode{pod.AttachedNode, pod.PersistentVolume}] = true
+		neededElsewhere[volumeOnNode{pod.AttachedNode, pod.PersistentVolume}] = true
 	}
 	before := v.since
 	v.since = map[volumeOnNode]time.Time{}
@@ -176,15 +181,14 @@ func (v *View) findWaiting(stuckAfter time.Duration, watching bool) {
 		slices.SortFunc(list, func(a, b api.WaitingVolume) int { return cmp.Compare(a.PersistentVolume, b.PersistentVolume) })
 		for _, w := range list {
 			key := volumeOnNode{name, w.PersistentVolume}
-			known := slices.DeleteFunc([]time.Time{w.Since, before[key], v.Time}, time.Time.IsZero)
-			w.Since = slices.MinFunc(known, time.Time.Compare)
-			if !watching && w.Since.Equal(v.Time) {
+			w.Since = earliestKnown(w.Since, before[key], v.Time)
+			if !hasEarlierView && w.Since.Equal(v.Time) {
 				w.Since = time.Time{}
 			}
 			v.since[key] = w.Since
 			// When the network breaks, every node looks dead. A volume in use is stuck only if a pod elsewhere needs it.
-			needed := w.Phase != api.PhaseInUse || wanted[key]
-			w.Stuck = needed && !w.Since.IsZero() && v.Time.Sub(w.Since) >= stuckAfter
+			mustLeave := w.Phase != api.PhaseInUse || neededElsewhere[key]
+			w.Stuck = mustLeave && !w.Since.IsZero() && v.Time.Sub(w.Since) >= stuckAfter
 			if w.Stuck {
 				w.Cause = cmp.Or(w.Cause, api.CauseUnknown)
 			}
@@ -193,6 +197,12 @@ func (v *View) findWaiting(stuckAfter time.Duration, watching bool) {
 	}
 }
 
+// earliestKnown returns the earliest of the times that are not zero. There must be one.
+func earliestKnown(times ...time.Time) time.Time {
+	return slices.MinFunc(slices.DeleteFunc(times, time.Time.IsZero), time.Time.Compare)
+}
+
+// findBlockers fills in what keeps each node from being removed. It reads the result of findWaiting.
 func (v *View) findBlockers(rules blockers.Rules, workloads *blockers.Workloads) {
 	stuck := map[string][]string{}
 	for _, w := range v.Volumes {
@@ -206,7 +216,7 @@ func (v *View) findBlockers(rules blockers.Rules, workloads *blockers.Workloads)
 		facts := blockers.Facts{Node: node.Object, Pods: node.Pods, StuckVolumes: stuck[entry.Name], Workloads: workloads}
 		// The agent's condition covers the volumes that leave no trace in the API, such as a leaked mount.
 		if len(facts.StuckVolumes) == 0 && node.Object.Condition(string(api.VolumeUnmountStuck)).Status == corev1.ConditionTrue {
-			facts.StuckVolumes = []string{""}
+			facts.StuckVolumes = []string{""} // one volume, of no known name
 		}
 		entry.Blockers, entry.Utilization = rules.Find(facts, v.Time), rules.Utilization(facts, v.Time)
 		for _, name := range v.LocalData(node.Object) {

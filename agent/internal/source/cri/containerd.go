@@ -23,6 +23,17 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
+// This file finds the files on disk that each of containerd's images and containers keeps from being deleted. It
+// follows the same references as containerd's garbage collector:
+//
+//   - A blob is a file in the content store, named by its digest: a manifest, a config or a packed layer.
+//   - A snapshot is an unpacked or writable layer: a numbered folder, with a parent snapshot (snapshot_index.go).
+//   - An image names its top blob. The labels of a blob name further blobs, and the image's top snapshot.
+//   - A container names its writable snapshot, and a lease (leases.go) any blobs and snapshots.
+//
+// Each client of containerd has these in a namespace of its own. Kubernetes' images and containers are already known
+// from the CRI (inventory.go), and only get their paths here. Everything else becomes a new Item.
+
 // The labels by which containerd's garbage collector follows a blob to other blobs, and to its unpacked layers.
 const contentLabel, snapshotLabel = "containerd.io/gc.ref.content", "containerd.io/gc.ref.snapshot."
 
@@ -41,8 +52,9 @@ type containerdStore struct {
 	inventory *Inventory
 	root      string
 	snapshots map[snapshotKey]snapshot
-	// referenced has the snapshots that some item refers to, and snapshotter the name of the one that Kubernetes uses.
-	referenced  map[snapshotKey]bool
+	// referenced has the snapshots that some item refers to.
+	referenced map[snapshotKey]bool
+	// snapshotter is the name of the snapshotter that Kubernetes uses, such as "overlayfs", or "" if it is not known.
 	snapshotter string
 
 	// The namespace that is being listed, and the labels of its blobs by their digests.
@@ -57,14 +69,15 @@ func (c *Client) addContainerd(ctx context.Context, host stats.Host, snapshotter
 		return err
 	}
 	s := &containerdStore{Client: c, host: host, inventory: inventory, root: root, referenced: map[snapshotKey]bool{}}
-	// By default its folder is named after it. A container's record tells for sure, once there is one.
+	// By default a snapshotter's folder is named after it. addContainers corrects this guess from a container's record.
 	if name, found := strings.CutPrefix(path.Base(snapshotterRoot), "io.containerd.snapshotter.v1."); found {
 		s.snapshotter = name
 	}
 	inventory.Folders, inventory.Blobs = []string{root, snapshotterRoot}, s.blobPath("sha256:")
 	inventory.Indexes = []string{path.Join(root, "io.containerd.metadata.v1.bolt/meta.db"), path.Join(snapshotterRoot, snapshotIndex)}
 
-	// The snapshots are read first, so that whatever refers to a new one is listed after it was made.
+	// The snapshots are read before what refers to them. The other way round, the snapshot of a container that was made
+	// in between would look unreferenced.
 	s.snapshots, err = readSnapshots(host.Path(path.Join(snapshotterRoot, snapshotIndex)))
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -155,11 +168,11 @@ func (s *containerdStore) addContainers(ctx context.Context, listed *kubernetesI
 		folder := "containers"
 		if item.Name == "" {
 			// Only a sandbox has no Name. The CRI does not say which image a sandbox runs, so that image is marked as in use here.
-			// The empty Item means that no pod is listed as its user.
 			folder = "sandboxes"
-			listed.usedBy(&Item{}, record.GetImage())
+			listed.markImageUsed(nil, record.GetImage())
 		}
-		item.Paths, s.snapshotter = slices.Concat(paths, []string{path.Join(s.root, FilesFolder, folder, item.ID)}), record.GetSnapshotter()
+		item.Paths = slices.Concat(paths, []string{path.Join(s.root, FilesFolder, folder, item.ID)})
+		s.snapshotter = record.GetSnapshotter()
 	}
 	if errors.Is(err, io.EOF) {
 		return usedImages, nil
@@ -167,19 +180,21 @@ func (s *containerdStore) addContainers(ctx context.Context, listed *kubernetesI
 	return nil, err
 }
 
-// addImages makes one item of all the names of an image.
+// addImages gives Kubernetes' images their paths, and adds an item for each other image. containerd has a record for
+// each name of an image, so the records are grouped by digest.
 func (s *containerdStore) addImages(ctx context.Context, listed *kubernetesItems, used map[string]bool) error {
 	reply, err := images.NewImagesClient(s.conn).List(ctx, &images.ListImagesRequest{})
-	others := map[string][]string{}
+	otherNames := map[string][]string{}
 	for _, record := range reply.GetImages() {
 		digest := record.GetTarget().GetDigest()
 		if image := listed.imageByName[record.GetName()]; image != nil {
-			image.Paths, image.Pulled = s.followBlob(image.Paths, digest), image.Pulled || s.repositoryOf(digest) != ""
+			image.Paths = s.followBlob(image.Paths, digest)
+			image.Pulled = image.Pulled || s.repositoryOf(digest) != ""
 		} else {
-			others[digest] = append(others[digest], record.GetName())
+			otherNames[digest] = append(otherNames[digest], record.GetName())
 		}
 	}
-	for digest, names := range others {
+	for digest, names := range otherNames {
 		s.add(Item{
 			Kind: ItemImage, ID: digest, Name: slices.Min(names), Paths: s.followBlob(nil, digest), Pulled: s.repositoryOf(digest) != "",
 			Live: slices.ContainsFunc(names, func(name string) bool { return used[name] }), Remove: append(s.ctr("images", "rm", "--sync"), names...),
@@ -213,6 +228,7 @@ func (s *containerdStore) add(item Item) {
 	s.inventory.Items = append(s.inventory.Items, item)
 }
 
+// ctr returns a command of containerd's own client for the current namespace. It is shown to the operator, not run.
 func (s *containerdStore) ctr(words ...string) []string {
 	return append([]string{"ctr", "--address", s.socket, "--namespace", s.namespace}, words...)
 }
@@ -223,6 +239,7 @@ func (s *containerdStore) blobPath(digest string) string {
 }
 
 // repositoryOf returns one of the repositories that a blob was pulled from, as "host/path", or "" if there is none.
+// There is a label for each host, with a list of paths. It takes the last host by name, so that the answer is stable.
 func (s *containerdStore) repositoryOf(digest string) (repository string) {
 	for label, paths := range s.blobs[digest] {
 		if host, isSource := strings.CutPrefix(label, sourceLabel); isSource {

@@ -81,6 +81,8 @@ func (c *Client) Folders(ctx context.Context) (images, containers string, err er
 	if list := info.GetContainerFilesystems(); len(list) > 0 {
 		return images, list[0].GetFsId().GetMountpoint(), nil
 	}
+	// The runtime keeps both in one place. containerd may have named only its default, so a real layer's folder
+	// decides.
 	root, err := c.snapshotterRoot(ctx)
 	return cmp.Or(root, images), cmp.Or(root, images), err
 }

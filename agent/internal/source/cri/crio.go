@@ -13,6 +13,14 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
+// CRI-O has no call that says where an image or a container is on disk, so this file reads its store:
+//
+//	overlay-images/images.json          the images; each also has a folder overlay-images/ID
+//	overlay-containers/containers.json  the containers; each also has a folder overlay-containers/ID
+//	overlay-layers/layers.json          the layers; each one's files are in overlay/ID
+//
+// A list may have a second file, volatile-KIND.json, for records that need not survive a crash.
+
 // crioRecord is an image, a container or a layer in one of the lists of CRI-O's store.
 type crioRecord struct {
 	ID string
@@ -50,33 +58,38 @@ func addCRIO(host stats.Host, images string, listed *kubernetesItems, inventory 
 			}
 		}
 	}
-	pathsOf := func(kind, id string) (paths []string) {
-		// add reports false for a layer that is there already, and for an ID that would name some other folder.
-		add := func(folder, id string) bool {
-			p := path.Join(store, folder, id)
-			if path.Base(p) != id || path.Dir(p) != path.Join(store, folder) || slices.Contains(paths, p) {
-				return false
-			}
-			paths = append(paths, p)
-			return true
-		}
-		add("overlay-"+kind, id)
-		for _, layer := range append([]string{records[id].Layer}, records[id].MappedLayers...) {
-			for add("overlay", layer) {
-				layer = records[layer].Parent
-			}
-		}
-		return paths
-	}
 	for _, image := range listed.images {
-		image.Paths = pathsOf("images", image.ID)
+		image.Paths = crioPaths(store, records, "images", image.ID)
 	}
 	for id, container := range listed.containers {
-		container.Paths = pathsOf("containers", id)
+		container.Paths = crioPaths(store, records, "containers", id)
 	}
 	// The store also has containers that the CRI does not list, such as other programs'. Their images are in use too, though by no pod.
 	for _, record := range records {
-		listed.usedBy(&Item{}, record.Image)
+		listed.markImageUsed(nil, record.Image)
 	}
 	return nil
+}
+
+// crioPaths returns the folder of an image or a container, and those of its layers from the top down. kind is
+// "images" or "containers".
+func crioPaths(store string, records map[string]crioRecord, kind, id string) (paths []string) {
+	// add reports false, which ends a chain of layers, for one that is listed already and for an ID that is not a
+	// plain name. The bottom layer's Parent is such an ID, since it is empty.
+	add := func(folder, id string) bool {
+		p := path.Join(store, folder, id)
+		isPlainName := path.Base(p) == id && path.Dir(p) == path.Join(store, folder)
+		if !isPlainName || slices.Contains(paths, p) {
+			return false
+		}
+		paths = append(paths, p)
+		return true
+	}
+	add("overlay-"+kind, id)
+	for _, layer := range append([]string{records[id].Layer}, records[id].MappedLayers...) {
+		for add("overlay", layer) {
+			layer = records[layer].Parent
+		}
+	}
+	return paths
 }

@@ -113,17 +113,18 @@ type kubernetesItems struct {
 	containers  map[string]*Item
 }
 
-// usedBy marks the image with any of names as used by a container.
-func (k *kubernetesItems) usedBy(container *Item, names ...string) {
+// markImageUsed marks the first image that has one of names as in use, by pods if they are known.
+func (k *kubernetesItems) markImageUsed(pods []string, names ...string) {
 	for _, name := range names {
 		if image := k.imageByName[name]; image != nil {
-			image.Live, image.Pods = true, append(image.Pods, container.Pods...)
+			image.Live, image.Pods = true, append(image.Pods, pods...)
 			return
 		}
 	}
 }
 
-// listKubernetes lists the images first, so that one which a container takes up meanwhile is not called unused.
+// listKubernetes asks the CRI for its items. It lists the images before the containers. The other way round, an image
+// that was pulled and started in between would be listed without its container, and look unused.
 func (c *Client) listKubernetes(ctx context.Context) (*kubernetesItems, error) {
 	images, err := c.images.ListImages(ctx, &runtimev1.ListImagesRequest{})
 	if err != nil {
@@ -147,7 +148,8 @@ func (c *Client) listKubernetes(ctx context.Context) (*kubernetesItems, error) {
 		}
 	}
 	for _, one := range sandboxes.GetItems() {
-		// A sandbox that has stopped holds next to nothing, and goes with its pod.
+		// A sandbox always counts as Live. Even one that has stopped is not worth removing: it holds next to nothing,
+		// and goes with its pod.
 		k.containers[one.GetId()] = &Item{Kind: ItemContainer, ID: one.GetId(), Live: true, Pods: []string{one.GetMetadata().GetUid()}}
 	}
 	for _, one := range containers.GetContainers() {
@@ -158,7 +160,7 @@ func (c *Client) listKubernetes(ctx context.Context) (*kubernetesItems, error) {
 		}
 		k.containers[one.GetId()] = container
 		// Runtimes differ in which field names a container's image, and in whether by ID, digest or tag.
-		k.usedBy(container, one.GetImageId(), one.GetImageRef(), one.GetImage().GetImage())
+		k.markImageUsed(container.Pods, one.GetImageId(), one.GetImageRef(), one.GetImage().GetImage())
 	}
 	return k, nil
 }

@@ -12,8 +12,11 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// A client of containerd's holds a lease on what it is still putting together. That of a pull expires, and has blobs that came
-// from a registry or are on their way. A pull that is cut off leaves its lease behind for a day, and each new try takes another.
+// A lease keeps containerd's garbage collector from deleting what a client is still putting together. A pull of an
+// image takes one. If the pull is cut off, its lease and its data stay for a day, and each new try takes another, which
+// can fill a disk. A lease is taken for a pull's if it has an expiry, and a blob that came from a registry.
+//
+// A blob is a manifest or a packed layer, and a snapshot an unpacked layer. containerd.go follows both to their files.
 
 const expiryLabel = "containerd.io/gc.expire"
 
@@ -48,7 +51,8 @@ func (s *containerdStore) addLeases(ctx context.Context) error {
 	// socket's time cannot be read, every pull counts as live.
 	socket, err := os.Stat(s.host.Path(s.socket))
 	for _, pull := range pulls {
-		pull.Paths, pull.Live = slices.Compact(slices.Sorted(slices.Values(pull.Paths))), err != nil || !pull.Created.Before(socket.ModTime())
+		pull.Paths = slices.Compact(slices.Sorted(slices.Values(pull.Paths)))
+		pull.Live = err != nil || !pull.Created.Before(socket.ModTime())
 		s.add(*pull)
 	}
 	return nil
@@ -57,22 +61,22 @@ func (s *containerdStore) addLeases(ctx context.Context) error {
 // followResources returns what a lease keeps on the disk, and the repository that it is pulling from, if any. The blobs can name
 // different repositories, since a base layer may have come with another image. So each blob has a vote.
 func (s *containerdStore) followResources(resources []*leases.Resource, downloads map[string]string) (paths []string, repository string) {
-	blobsFrom := map[string]int{}
+	votes := map[string]int{}
 	for _, resource := range resources {
 		switch id, kind := resource.GetID(), resource.GetType(); {
 		case strings.HasPrefix(kind, "snapshots/"):
 			paths = s.followSnapshot(paths, id)
-		case kind == "ingests" && downloads[id] != "":
+		case kind == "ingests" && downloads[id] != "": // a blob that is still being downloaded
 			paths = append(paths, downloads[id])
 		case kind == "content":
 			paths = s.followBlob(paths, id)
 			from := s.repositoryOf(id)
 			// A blob that refers to others is taken for the manifest. That is what the pull asked for, so it outvotes all the layers.
 			if len(s.followBlob(nil, id)) > 1 {
-				blobsFrom[from] += len(resources)
+				votes[from] += len(resources)
 			}
-			blobsFrom[from]++
-			if from != "" && (repository == "" || blobsFrom[from] > blobsFrom[repository]) {
+			votes[from]++
+			if from != "" && (repository == "" || votes[from] > votes[repository]) {
 				repository = from
 			}
 		}

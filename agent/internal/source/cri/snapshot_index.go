@@ -42,6 +42,8 @@ func parseSnapshotKey(raw []byte) snapshotKey {
 	return snapshotKey{name: string(raw)}
 }
 
+// readSnapshots reads the snapshotter's database, a bbolt file. Its bucket v1/snapshots has a bucket for each snapshot,
+// with the number of its folder and the key of its parent.
 func readSnapshots(name string) (snapshots map[snapshotKey]snapshot, err error) {
 	copied, err := copyDatabase(name)
 	if err != nil {
@@ -71,7 +73,9 @@ func readSnapshots(name string) (snapshots map[snapshotKey]snapshot, err error) 
 			record, key := all.Bucket(raw), parseSnapshotKey(raw)
 			id, _ := binary.Uvarint(record.Get([]byte("id")))
 			one := snapshot{id, parseSnapshotKey(record.Get([]byte("parent")))}
-			// Until containerd has cleaned up, a name can be there twice. The older one then gets a name that nothing refers to.
+			// A snapshot that was removed and made again is there twice until containerd cleans up, since the keys
+			// differ only in the number that parseSnapshotKey drops. The newer one keeps the name. The older one still
+			// takes space, so it is kept under a made-up name, and shows as unreferenced.
 			if other, twice := snapshots[key]; twice {
 				if other.id > one.id {
 					one, other = other, one
@@ -84,8 +88,8 @@ func readSnapshots(name string) (snapshots map[snapshotKey]snapshot, err error) 
 	})
 }
 
-// copyDatabase copies a bbolt file into memory, since containerd holds its lock. A write never touches the pages that are
-// in use, and ends by rewriting one of the first two. So the copy is whole if those are the same afterwards.
+// copyDatabase copies a bbolt file into memory. It cannot be opened in place, since containerd holds its lock.
+// containerd may write during the copy, which is then tried again.
 func copyDatabase(name string) (*os.File, error) {
 	const tries = 3
 	for range tries {
@@ -108,6 +112,9 @@ func copyDatabase(name string) (*os.File, error) {
 	return nil, errors.New("it keeps changing")
 }
 
+// readDatabase reads a bbolt file, and reports whether the data is whole. A transaction of bbolt's never touches the
+// pages that are in use, and ends by rewriting one of the first two. So the data is whole if those two are still the
+// same after it was read.
 func readDatabase(name string) (data []byte, whole bool, err error) {
 	file, err := os.Open(name)
 	if err != nil {

@@ -36,6 +36,8 @@ func Configz(ctx context.Context, kubeconfig string, node *corev1.Node, ownCerti
 	if err := rest.LoadTLSFiles(config); err != nil {
 		return nil, err
 	}
+	// The client keeps the agent's credentials. It also trusts the kubelet's own certificate, expects the Node's name
+	// in it though it dials an address, and uses no proxy.
 	config.CAData, config.CAFile = slices.Concat(config.CAData, []byte("\n"), ownCertificate), ""
 	config.ServerName, config.Proxy = node.Name, http.ProxyURL(nil)
 	client, err := rest.HTTPClientFor(config)

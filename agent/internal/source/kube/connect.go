@@ -65,7 +65,7 @@ func connect(rules *clientcmd.ClientConfigLoadingRules) (*apiclient.Client, erro
 	}
 	// client-go's default of 5 requests a second is too slow for the observer to label a large cluster's nodes.
 	config.QPS, config.Burst = 20, 40
-	// With a dialer of its own the client has a transport of its own, which it may change.
+	// client-go shares transports between clients, unless one has its own dialer. The pings must be set on ours alone.
 	config.Dial = (&net.Dialer{Timeout: 30 * time.Second}).DialContext
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		if transport, is := next.(*http.Transport); is {
@@ -76,8 +76,9 @@ func connect(rules *clientcmd.ClientConfigLoadingRules) (*apiclient.Client, erro
 	return apiclient.New(*config)
 }
 
-// evictOnce hides the Retry-After header of a refused eviction. client-go would otherwise send it again
-// on a plan that has grown old, or sleep past its deadline and so turn a refusal into an unknown outcome.
+// evictOnce keeps client-go from repeating a refused eviction, by hiding the answer's Retry-After header. By the time
+// of a repeat the disk may no longer need the eviction. And if client-go slept past the request's deadline, the caller
+// would get a timeout, and not know that the pod was left alone.
 type evictOnce struct{ next http.RoundTripper }
 
 func (e evictOnce) RoundTrip(request *http.Request) (*http.Response, error) {

@@ -73,7 +73,8 @@ type Feed[T any] struct {
 	list      func(context.Context, metav1.ListOptions) (runtime.Object, error)
 	watch     func(context.Context, metav1.ListOptions) (watch.Interface, error)
 	summarize func(runtime.Object) (cache.ObjectName, *T, error)
-	// version is the resource version that the items have reached. Only Run's goroutine uses it.
+	// version is the resource version that the items have reached. It is "0" before the first list, and "" after the
+	// server has refused a version. Only Run's goroutine uses it.
 	version string
 
 	// Only Run's goroutine writes these, so it may read them without the lock.
@@ -218,6 +219,7 @@ func (f *Feed[T]) watchOnce(ctx context.Context) error {
 	}
 	defer watcher.Stop()
 	defer context.AfterFunc(ctx, watcher.Stop)()
+	// The error is cleared here and not after the list, since only a running watch keeps the items up to date.
 	if f.err != nil {
 		f.setError(nil)
 	}

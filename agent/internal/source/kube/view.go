@@ -30,7 +30,8 @@ type View struct {
 	Synced bool
 	// Problem says why the view may be missing or out of date. It is empty while both watches run.
 	Problem string
-	// Changes counts the views so far that differed by more than heartbeats. Many kubelets write one to their Node every few seconds.
+	// Changes goes up with each view that differs from the one before by more than the Node's heartbeats. Many kubelets
+	// write one every few seconds, and by this a reader can ignore them.
 	Changes int
 }
 

@@ -15,7 +15,12 @@ import (
 // CgroupMount is where the host has its cgroups.
 const CgroupMount = "/sys/fs/cgroup"
 
-// podCgroup matches a pod's cgroup under both of the kubelet's drivers. A static pod's UID is a hash.
+// podCgroup matches a pod's cgroup under both of the kubelet's drivers, and captures the UID:
+//
+//	cgroupfs  /kubepods/burstable/pod0c5e7a52-8b1d-4f6e-9a3c-2d4b6f8e0a1c
+//	systemd   /kubepods.slice/kubepods-pod0c5e7a52_8b1d_4f6e_9a3c_2d4b6f8e0a1c.slice
+//
+// A static pod's UID is a hash of 32 hex digits.
 var podCgroup = regexp.MustCompile(`[/-]pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}|[0-9a-f]{32})\b`)
 
 // Cgroups tells from a process's cgroups which pod or systemd unit it belongs to. Its zero value is
@@ -24,7 +29,8 @@ type Cgroups struct {
 	Kernel linux.Kernel
 
 	once sync.Once
-	// node is the cgroups of PID 1. They name a pod only where the node itself runs in one.
+	// node is the cgroups of PID 1. Where the node itself runs in a pod of another cluster, every process's cgroups
+	// name that pod too, so Owner passes over it.
 	node string
 }
 

@@ -4,21 +4,11 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
-	"io/fs"
 	"maps"
-	"os"
-	"path"
-	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 
 	"sigs.k8s.io/yaml"
-
-	"github.com/plimsoll-io/plimsoll/stats"
 )
 
 const (
@@ -28,6 +18,7 @@ const (
 	maxConfigBytes  = 4 << 20
 )
 
+// defaultHard returns the kubelet's default hard eviction thresholds.
 func defaultHard() map[string]string {
 	return map[string]string{
 		"memory.available": "100Mi",
@@ -54,9 +45,10 @@ type settings struct {
 	nulls []string
 }
 
+// parseSettings reads a config file or a drop-in. It tries JSON first, since the YAML parser rejects some of JSON's
+// escapes. It decodes twice: into the struct for the values, and into a map to tell a null field from an absent one.
 func parseSettings(data []byte) (settings, error) {
 	data = bytes.TrimPrefix(data, []byte("\ufeff"))
-	// Not all JSON is YAML: some of its escapes are not.
 	var s settings
 	var fields map[string]json.RawMessage
 	if json.Unmarshal(data, &s) != nil || json.Unmarshal(data, &fields) != nil {
@@ -64,7 +56,7 @@ func parseSettings(data []byte) (settings, error) {
 		if err := yaml.Unmarshal(data, &s); err != nil {
 			return settings{}, err
 		}
-		_ = yaml.Unmarshal(data, &fields) // What does not fit is in a field that is of no use here.
+		_ = yaml.Unmarshal(data, &fields) // The fields that matter have just been decoded without an error.
 	}
 	for name, value := range fields {
 		if string(value) == "null" {
@@ -114,92 +106,4 @@ func (s *settings) override(f flags) {
 	}
 	s.ImageMinimumGCAge = cmp.Or(f.last("minimum-image-ttl-duration"), s.ImageMinimumGCAge)
 	s.ContainerRuntimeEndpoint = cmp.Or(f.last("container-runtime-endpoint"), s.ContainerRuntimeEndpoint)
-}
-
-// files reads what a kubelet process sees, which differs from the host when it runs in a container.
-type files struct {
-	view stats.Host
-	cwd  string
-}
-
-func (f files) absolute(name string) string {
-	if path.IsAbs(name) {
-		return name
-	}
-	return path.Join("/", f.cwd, name)
-}
-
-func (f files) read(name string) ([]byte, error) {
-	resolved, err := f.view.Resolve(f.absolute(name))
-	if err != nil {
-		return nil, err
-	}
-	file, err := os.Open(f.view.Path(resolved))
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	data, err := io.ReadAll(io.LimitReader(file, maxConfigBytes+1))
-	if len(data) > maxConfigBytes {
-		return nil, fmt.Errorf("it is larger than %d bytes", maxConfigBytes)
-	}
-	return data, err
-}
-
-func (f files) settings(name string) (settings, error) {
-	var s settings
-	data, err := f.read(name)
-	if err == nil {
-		s, err = parseSettings(data)
-	}
-	if err != nil {
-		return settings{}, fmt.Errorf("read the kubelet's config %q: %w", name, err)
-	}
-	return s, nil
-}
-
-// dropIns lists the .conf files under dir in the order in which the kubelet applies them.
-func (f files) dropIns(dir string) ([]string, error) {
-	resolved, err := f.view.Resolve(f.absolute(dir))
-	if err != nil {
-		return nil, err
-	}
-	var names []string
-	top := f.view.Path(resolved)
-	err = filepath.WalkDir(top, func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() && strings.HasSuffix(name, ".conf") {
-			names = append(names, path.Join(resolved, strings.TrimPrefix(name, top)))
-		}
-		return err
-	})
-	return names, err
-}
-
-// readSettings follows the kubelet: the config file, then the drop-ins, then the flags. On an error
-// it still returns what it could read.
-func readSettings(view files, f flags) (settings, error) {
-	var s settings
-	var problem error
-	// The default thresholds come with the config file: a kubelet that has none has no defaults.
-	if name := f.last("config"); name != "" {
-		s, problem = view.settings(name)
-		if s.EvictionHard == nil || s.MergeDefaultEvictionSettings {
-			own := s.EvictionHard
-			s.EvictionHard = defaultHard()
-			maps.Copy(s.EvictionHard, own)
-		}
-	}
-	if dir := f.last("config-dir"); dir != "" {
-		names, err := view.dropIns(dir)
-		if err != nil {
-			problem = errors.Join(problem, fmt.Errorf("list the kubelet's drop-ins: %w", err))
-		}
-		for _, name := range names {
-			dropIn, err := view.settings(name)
-			problem = errors.Join(problem, err)
-			s.merge(dropIn)
-		}
-	}
-	s.override(f)
-	return s, problem
 }

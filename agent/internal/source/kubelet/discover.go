@@ -16,36 +16,18 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
-// runtimeTimeout is short because the checks of the kubelet's health wait for the answer of the runtime, or of /configz.
-const runtimeTimeout = 2 * time.Second
+// askTimeout bounds a question to the runtime or to /configz. It is short because the Watcher asks on the goroutine
+// that also checks the kubelet's health.
+const askTimeout = 2 * time.Second
 
-// discover reads the kubelet's settings and finds its folders, or assumes the usual ones.
+// discover reads the kubelet's settings and finds its folders, or assumes the usual ones. It never fails: whatever
+// could not be found or read is told in State.Problem, and the Watcher calls it again until that is empty.
 func (w *Watcher) discover(ctx context.Context) State {
-	s, root, problem := settings{}, defaultRoot, errors.New("no running kubelet was found")
-	if w.process != nil {
-		s, root, problem = w.process.settings()
-	}
-	// k3s hides its command line, where a flag may override any drop-in.
-	assumed := problem != nil || w.process.isK3s()
-	var configzErr error
-	if w.Configz != nil && w.process != nil {
-		var served settings
-		served, configzErr = w.askConfigz(ctx, cmp.Or(w.rootFlag, root))
-		if configzErr == nil {
-			s, problem, assumed = served, nil, false
-		}
-	}
-	if problem != nil {
-		problem = fmt.Errorf("%w, so default settings are assumed", problem)
-		if len(s.EvictionHard) == 0 {
-			s.EvictionHard = defaultHard()
-		}
-	}
-	problem = errors.Join(problem, configzErr)
+	s, root, assumed, problem := w.findSettings(ctx)
 	state := State{Eviction: parseEviction(s), Unit: w.findUnit()}
 	state.Eviction.Assumed = assumed
 	if w.process != nil {
-		f, _ := w.process.flags() // settings has reported any error.
+		f, _ := w.process.flags() // findSettings has reported any error.
 		state.NodeName = f.last("hostname-override")
 	}
 	state.Root, state.PodLogs = w.resolve(cmp.Or(w.rootFlag, root)), w.resolve(cmp.Or(s.PodLogsDir, defaultPodLogs))
@@ -54,7 +36,8 @@ func (w *Watcher) discover(ctx context.Context) State {
 		problem = errors.Join(fmt.Errorf("the kubelet's folder %s is missing, so no filesystem is nodefs; check --kubelet-root", w.rootFlag), problem)
 	}
 
-	// Only the socket that a running kubelet uses is ever asked.
+	// With no kubelet running no runtime is asked, since one at the default socket may have nothing to do with
+	// Kubernetes.
 	if w.process != nil {
 		socket := w.resolve(strings.TrimPrefix(cmp.Or(s.ContainerRuntimeEndpoint, defaultEndpoint), "unix://"))
 		state.RuntimeState = path.Dir(socket)
@@ -76,9 +59,36 @@ func (w *Watcher) discover(ctx context.Context) State {
 	return state
 }
 
+// findSettings returns the kubelet's settings and root folder. The settings come from /configz if that is turned on
+// and answers, else from the process's flags and files, else from the defaults. assumed is true if they may not be
+// the ones that the kubelet applies.
+func (w *Watcher) findSettings(ctx context.Context) (s settings, root string, assumed bool, problem error) {
+	root, problem = defaultRoot, errors.New("no running kubelet was found")
+	if w.process != nil {
+		s, root, problem = w.process.settings()
+	}
+	// k3s hides its command line, where a flag may override any drop-in.
+	assumed = problem != nil || w.process.isK3s()
+	var configzErr error
+	if w.Configz != nil && w.process != nil {
+		var served settings
+		served, configzErr = w.askConfigz(ctx, cmp.Or(w.rootFlag, root))
+		if configzErr == nil {
+			s, problem, assumed = served, nil, false
+		}
+	}
+	if problem != nil {
+		problem = fmt.Errorf("%w, so default settings are assumed", problem)
+		if len(s.EvictionHard) == 0 {
+			s.EvictionHard = defaultHard()
+		}
+	}
+	return s, root, assumed, errors.Join(problem, configzErr)
+}
+
 // askConfigz returns the settings that the kubelet itself reports.
 func (w *Watcher) askConfigz(ctx context.Context, root string) (settings, error) {
-	ctx, cancel := context.WithTimeout(ctx, runtimeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	// A kubelet that signs its own certificate keeps it here.
 	certificate, _ := w.process.files().read(path.Join(root, "pki/kubelet.crt"))
@@ -95,7 +105,7 @@ func (w *Watcher) askConfigz(ctx context.Context, root string) (settings, error)
 	return *reply.Settings, nil
 }
 
-// noFolder is false for a folder that this process is merely not allowed to see.
+// noFolder reports whether a folder is known not to exist. It is false for one that this process may not see.
 func noFolder(name string) bool {
 	_, err := os.Stat(name + "/")
 	return errors.Is(err, os.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
@@ -111,7 +121,7 @@ func (w *Watcher) askRuntime(ctx context.Context, socket string) (images, contai
 		w.runtime.Close()
 		w.runtime, w.runtimeSocket = client, socket
 	}
-	ctx, cancel := context.WithTimeout(ctx, runtimeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	return w.runtime.Folders(ctx)
 }

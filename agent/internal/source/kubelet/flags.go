@@ -52,7 +52,8 @@ func (f flags) last(name string) string {
 	return ""
 }
 
-// pairs reads a flag that holds a map. Repeats of it add up.
+// pairs reads a flag that holds a map, such as --eviction-hard=nodefs.available<10%,imagefs.available<15% with the
+// separator "<". Repeats of the flag add up. It also reports whether the flag was given at all.
 func (f flags) pairs(name, separator string) (map[string]string, bool) {
 	values, set := f[name]
 	pairs := map[string]string{}

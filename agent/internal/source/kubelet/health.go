@@ -28,6 +28,8 @@ type liveness struct {
 	bad, good int
 }
 
+// after returns the liveness after one more check. A kubelet in a crash loop that runs for 3 checks and is gone for 10
+// never clears bad, and so is Dead in its third round. It is Alive again after 5 good checks in a row.
 func (l liveness) after(s sign) liveness {
 	switch s {
 	case signNone:

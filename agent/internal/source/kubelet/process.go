@@ -1,18 +1,13 @@
 package kubelet
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
-	"path"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/prometheus/procfs"
-	"golang.org/x/sys/unix"
 
 	"github.com/plimsoll-io/plimsoll/internal/linux"
 	"github.com/plimsoll-io/plimsoll/internal/linux/procfd"
@@ -39,13 +34,13 @@ type process struct {
 	view stats.Host
 }
 
-// findByName looks for the kubelet among all processes. It returns nil if there is none.
+// findByName looks for the kubelet among all processes. MicroK8s calls it "kubelite". It returns nil if there is none.
 func findByName(host stats.Host, cgroups *Cgroups) *process {
 	buf := make([]byte, 4096)
 	pids, _ := procfd.Processes(cgroups.Kernel, buf)
 	for _, pid := range pids {
 		if name := string(procfd.Process(cgroups.Kernel, pid).Head("comm", buf)); name == "kubelet\n" || name == "kubelite\n" {
-			if found := openProcess(cgroups.Kernel, pid); found != nil && found.serves(host, cgroups) {
+			if found := openProcess(cgroups.Kernel, pid); found != nil && found.isNodesKubelet(host, cgroups) {
 				return found
 			}
 		}
@@ -70,12 +65,17 @@ func openProcess(kernel linux.Kernel, pid int) *process {
 	return &process{Proc: p, start: stat.Starttime, name: stat.Comm, view: stats.Host{Root: kernel.Process(pid, "root")}}
 }
 
-// serves reports whether a process that calls itself the kubelet is this node's. Anyone can take the
-// name, so it must be root's and outside every pod; and a nested node has a kubelet of its own, so it
-// must share this process's PID namespace and see the host's own kubelet root.
-func (p process) serves(host stats.Host, cgroups *Cgroups) bool {
+// isNodesKubelet reports whether a process that calls itself the kubelet is this node's.
+func (p process) isNodesKubelet(host stats.Host, cgroups *Cgroups) bool {
 	status, err := p.NewStatus()
-	if pod, _ := cgroups.PodOf(p.PID); err != nil || status.UIDs[0] != 0 || len(status.NSpids) > 1 || pod != "" {
+	pod, _ := cgroups.PodOf(p.PID)
+	// Anyone can take the name, so the process must be root's and outside every pod.
+	if err != nil || status.UIDs[0] != 0 || pod != "" {
+		return false
+	}
+	// A node nested in this one, as with kind, has a kubelet of its own. That has a second PID in its own namespace,
+	// or a root folder that the host does not have.
+	if len(status.NSpids) > 1 {
 		return false
 	}
 	f, _ := p.flags()
@@ -117,8 +117,9 @@ func (p process) flags() (flags, error) {
 		return nil, fmt.Errorf("read the kubelet's command line: %w", err)
 	}
 	f := parseFlags(args)
+	hasKubeletFlags := f["config"] != nil || f["config-dir"] != nil || f["eviction-hard"] != nil
 	switch name := f.last("kubelet-args-file"); {
-	case name != "":
+	case name != "": // MicroK8s
 		content, err := p.files().read(name)
 		if err != nil {
 			return nil, fmt.Errorf("read the kubelet's flags from %q: %w", name, err)
@@ -128,52 +129,10 @@ func (p process) flags() (flags, error) {
 			return nil, fmt.Errorf("read the kubelet's environment: %w", err)
 		}
 		return parseFlagsFile(string(content), environment), nil
-	case p.isK3s():
+	case p.isK3s(): // It hides its command line, but its drop-ins are in a known place.
 		return flags{"config-dir": {k3sDropIns}}, nil
-	case p.name != "kubelet" && !slices.ContainsFunc([]string{"config", "config-dir", "eviction-hard"}, func(n string) bool { return f[n] != nil }):
+	case p.name != "kubelet" && !hasKubeletFlags:
 		return nil, fmt.Errorf("the kubelet runs inside %q, whose settings cannot be read", p.name)
 	}
 	return f, nil
-}
-
-// dial connects to the kubelet's socket, which leaves no line in its log.
-func dial(ctx context.Context, host stats.Host, root string) (*net.UnixConn, error) {
-	dialer := net.Dialer{Timeout: greetingTimeout}
-	conn, err := dialer.DialContext(ctx, "unix", host.Path(path.Join(root, PodResourcesSocket)))
-	if err != nil {
-		return nil, err
-	}
-	return conn.(*net.UnixConn), nil //nolint:forcetypeassert // The network is "unix".
-}
-
-// socketListener asks the kernel who listens on the kubelet's socket, and returns 0 if it cannot tell.
-// abandoned is true when the socket is there and nobody listens.
-func socketListener(ctx context.Context, host stats.Host, root string) (pid int, abandoned bool) {
-	conn, err := dial(ctx, host, root)
-	if err != nil {
-		return 0, errors.Is(err, unix.ECONNREFUSED)
-	}
-	defer conn.Close()
-	if raw, err := conn.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) {
-			if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
-				pid = int(peer.Pid)
-			}
-		})
-	}
-	return pid, false
-}
-
-// socketIsSilent reports whether the kubelet's socket takes a connection and then says nothing. A gRPC server
-// that runs at all sends its settings first.
-func socketIsSilent(ctx context.Context, host stats.Host, root string) bool {
-	conn, err := dial(ctx, host, root)
-	if err != nil {
-		// Connections that were never accepted have filled its backlog.
-		return errors.Is(err, unix.EAGAIN)
-	}
-	defer func() { _ = conn.Close() }()
-	_ = conn.SetReadDeadline(time.Now().Add(greetingTimeout))
-	_, err = conn.Read(make([]byte, 1))
-	return errors.Is(err, os.ErrDeadlineExceeded)
 }

@@ -7,13 +7,17 @@ import (
 )
 
 // Volume is one volume's folders and mounts on the node. A folder that is left without its mount counts too.
+//
+// The kubelet mounts most volumes in two steps, which have CSI's names here. It stages the volume once for the node,
+// and then publishes it by a bind mount into the folder of each pod that uses it.
 type Volume struct {
 	// PV is the name under which the kubelet files the volume: its PersistentVolume's or, if Inline,
 	// the name in its pod. It is empty for a CSI volume that is only staged.
 	PV string
 	// Driver is a CSI driver or an in-tree plugin. It and Handle are empty where metadata is lost.
 	Driver, Handle string
-	// Inline is set for CSI and node-local volumes only: the folders do not tell it of other in-tree ones.
+	// Inline is true for a volume that a pod declares itself, with no PersistentVolume. The folders show that only for
+	// CSI and node-local volumes, so it is false for other in-tree ones.
 	Inline       bool
 	Block        bool
 	Publications []Publication
@@ -73,7 +77,8 @@ func (v Volume) PodUIDs() []string {
 	return uids
 }
 
-// sharesFiles reports whether any of mounts shows the volume's own files, or some of them.
+// sharesFiles reports whether mounts, which are those of one place, show the volume's files or a folder of them. It
+// compares the first mount of each: they must be of one device, and the place's root must be within the volume's.
 func (v Volume) sharesFiles(mounts []stats.Mount) bool {
 	own := v.Mounts()
 	if len(own) == 0 || len(mounts) == 0 || own[0].Device != mounts[0].Device {

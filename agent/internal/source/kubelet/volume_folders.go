@@ -29,14 +29,15 @@ type Metadata struct {
 	Mode   string `json:"volumeLifecycleMode,omitempty"`
 }
 
-// folders reads the kubelet's folders, and keeps the first error that is not a folder going away.
+// folders reads the kubelet's folders. It never touches a path that the mount table puts on a network or FUSE mount,
+// which could hang. Pods come and go meanwhile, so err is the first error other than a folder having gone.
 type folders struct {
 	host  stats.Host
 	table *stats.Table
 	err   error
 }
 
-// list returns the names in dir. It asks nothing about them, since some are mount points.
+// list returns the sorted names in dir. It does not stat them, since some are mount points that could hang.
 func (f *folders) list(dir string) []string {
 	if f.table.KindOnPath(dir) != stats.Local {
 		return nil
@@ -80,6 +81,7 @@ func (f *folders) metadata(dir string, place *Place) Metadata {
 	return Metadata{}
 }
 
+// read returns a small file's content. It follows no link, and does not block if the file turns out to be a FIFO.
 func (f *folders) read(name string) ([]byte, error) {
 	if f.table.KindOnPath(name) != stats.Local {
 		return nil, errors.ErrUnsupported

@@ -36,7 +36,8 @@ func PodVolumeDir(kubeletRoot, podUID, driver, name string) string {
 // SubPath is what the path of a subPath mount says of it.
 type SubPath struct{ PodUID, Volume string }
 
-// ParseSubPath reports whether point is where the kubelet mounts a subPath.
+// ParseSubPath reports whether point is where the kubelet mounts a subPath:
+// pods/UID/volume-subpaths/VOLUME/CONTAINER/INDEX.
 func ParseSubPath(kubeletRoot, point string) (SubPath, bool) {
 	parts := below(path.Join(kubeletRoot, "pods"), point)
 	if len(parts) != 5 || parts[1] != "volume-subpaths" {

@@ -10,34 +10,21 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
-// nodeLocal are the plugins whose volumes live and die with their pod's folder.
-var nodeLocal = []string{"configmap", "downward-api", "empty-dir", "git-repo", "projected", "secret"}
-
-// IsNodeLocal reports whether a plugin's volumes live and die with their pod's folder, as an emptyDir or a Secret does.
-func IsNodeLocal(plugin string) bool {
-	name, inTree := strings.CutPrefix(plugin, inTreePrefix)
-	return inTree && slices.Contains(nodeLocal, name)
-}
-
-// MountedNodeLocal lists the node-local volumes that are mounts, or have a mount inside. ReadVolumes leaves them out.
-func MountedNodeLocal(kubeletRoot string, mounts *stats.Table) (volumes []Volume) {
-	pods, index := path.Join(kubeletRoot, "pods"), map[string]int{}
-	for _, m := range mounts.Mounts {
-		parts := below(pods, m.Point) // UID, "volumes", plugin and name
-		if len(parts) < 4 || parts[1] != "volumes" || !IsNodeLocal(unescape(parts[2])) {
-			continue
-		}
-		dir := path.Join(pods, path.Join(parts[:4]...))
-		if _, known := index[dir]; !known {
-			index[dir] = len(volumes)
-			volumes = append(volumes, Volume{PV: parts[3], Driver: unescape(parts[2]), Inline: true, Publications: []Publication{{Place: Place{Path: dir}, PodUID: parts[0]}}})
-		}
-		if p := &volumes[index[dir]].Publications[0]; m.Point == dir {
-			p.Mounts = append(p.Mounts, m)
-		}
-	}
-	return volumes
-}
+// This file finds the volumes in the kubelet's root, which is laid out as follows. A * marks where a volume is mounted,
+// and CSI stands for plugins/kubernetes.io/csi.
+//
+//	pods/UID/volumes/PLUGIN/NAME *                   an in-tree volume, published for a pod
+//	pods/UID/volumes/kubernetes.io~csi/NAME/mount *  a CSI volume, published for a pod
+//	pods/UID/volume-subpaths/NAME/CONTAINER/N *      a subPath of either
+//	CSI/DRIVER/HASH/globalmount *                    a CSI volume, staged for the node
+//	CSI/volumeDevices/staging/NAME *                 a raw block volume, staged
+//	CSI/volumeDevices/publish/NAME/UID *             the same, published by its driver
+//	CSI/volumeDevices/NAME/dev/UID *                 the same, bound again by the kubelet
+//	plugins/kubernetes.io/PLUGIN/... *               an in-tree volume, staged
+//
+// A CSI volume's metadata, vol_data.json, has its driver and handle. It lies beside "mount" and "globalmount". A crash
+// can lose it, and such a volume is the likeliest to be stuck, so each step has another way to tell which volume it has
+// met.
 
 // ReadVolumes lists the volumes beneath the kubelet's root. With an error it also returns what it could
 // find, which may not be all.
@@ -152,7 +139,9 @@ func (r *reader) readStaged() {
 			if driver == byName {
 				found.PV, found.Driver = name, data.Driver
 			}
-			// Where either side has lost its metadata, the folder's name or the filesystem joins them.
+			// Look for the volume among those found in the pods' folders, without relying on the metadata here. One
+			// whose handle is known has a known staging path. One that has lost its own metadata is recognized by
+			// showing the same files.
 			v := r.find(func(v *Volume) bool {
 				if v.Handle != "" {
 					return StagingPath(r.root, v.Driver, v.Handle) == place.Path
@@ -226,6 +215,7 @@ func (v *Volume) publication(uid string) *Publication {
 // plugin's folder.
 func (r *reader) findInTreeStaging() {
 	for _, m := range r.mounts {
+		// The mount is at PLUGIN/NAME or PLUGIN/FOLDER/NAME. CSI and raw block volumes have been read already.
 		parts := below(path.Join(r.root, "plugins", inTreePrefix), m.Point)
 		if len(parts) < 2 || len(parts) > 3 || parts[0] == "csi" || parts[1] == "volumeDevices" {
 			continue
@@ -247,12 +237,10 @@ func (r *reader) findInTreeStaging() {
 
 // findSubPaths adds each subPath mount to its volume, which may have no other mount left.
 func (r *reader) findSubPaths() {
-	// A disk that shows anywhere else is not kept by a subPath alone. That leaves out the subPaths of
-	// emptyDirs, ConfigMaps and host paths.
-	elsewhere := map[stats.Device]bool{}
+	mountedOutsideSubPaths := map[stats.Device]bool{}
 	for _, m := range r.table.Mounts {
 		if !strings.Contains(m.Point, "/volume-subpaths/") {
-			elsewhere[m.Device] = true
+			mountedOutsideSubPaths[m.Device] = true
 		}
 	}
 	for _, m := range r.mounts {
@@ -264,7 +252,9 @@ func (r *reader) findSubPaths() {
 		if v == nil {
 			v = r.find(func(v *Volume) bool { return v.Staging.Path != "" && v.sharesFiles([]stats.Mount{m}) })
 		}
-		if v == nil && !elsewhere[m.Device] && strings.HasPrefix(m.Source, "/dev/") {
+		// A subPath of no known volume is all that is left of one, if it is the last mount of a block device. The
+		// subPath of an emptyDir, a ConfigMap or a host path is not, since its filesystem is mounted elsewhere too.
+		if v == nil && !mountedOutsideSubPaths[m.Device] && strings.HasPrefix(m.Source, "/dev/") {
 			v = r.add(Volume{PV: sub.Volume})
 		}
 		if v != nil {

@@ -76,10 +76,12 @@ func (w *Watcher) check(ctx context.Context) {
 	if w.process != nil {
 		pid = w.process.PID
 	}
-	// A kubelet that has gone leaves its folders and settings as they were.
-	restarted, gone := pid != 0 && pid != state.PID, pid == 0 && w.everSeen
+	// The settings and folders are read for each new process, and again while some could not be. But once a kubelet
+	// has gone, what was read from it is kept, since discover could only put defaults in its place.
+	isNewProcess := pid != 0 && pid != state.PID
+	gone := pid == 0 && w.everSeen
 	triesAgain := retry && state.Problem != "" && !gone
-	if restarted || triesAgain {
+	if isNewProcess || triesAgain {
 		state = w.discover(ctx)
 	}
 	state.PID, state.Health = pid, w.liveness.health
@@ -92,6 +94,8 @@ func (w *Watcher) observe(ctx context.Context, root string, scan bool) sign {
 	if w.process != nil {
 		stat, err := w.process.Stat()
 		if err == nil && stat.Starttime == w.process.start && stat.State != "Z" {
+			// It is still the same process. Using no CPU for a second does not prove it frozen, so it must also
+			// be stopped by a signal or a debugger (state T or t), or fail to greet on its socket.
 			idle := stat.UTime+stat.STime == w.cpu
 			w.cpu = stat.UTime + stat.STime
 			if idle && (strings.EqualFold(stat.State, "T") || socketIsSilent(ctx, w.host, root)) {
@@ -99,7 +103,7 @@ func (w *Watcher) observe(ctx context.Context, root string, scan bool) sign {
 			}
 			return signRunning
 		}
-		scan = true
+		scan = true // It has just ended, so look for its successor at once.
 	}
 	pid, abandoned := socketListener(ctx, w.host, root)
 	w.process = openProcess(w.cgroups.Kernel, pid)

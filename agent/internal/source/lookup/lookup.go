@@ -50,8 +50,11 @@ type Cache[K comparable, V any] struct {
 
 type entry[V any] struct {
 	Result[V]
-	asked, retryAt time.Time
-	backoff        wait.Backoff
+	// asked is the time of the latest Get, which Prune goes by.
+	asked time.Time
+	// While Err is set, no fetch is queued before retryAt, and backoff gives the delay after the next failure.
+	retryAt time.Time
+	backoff wait.Backoff
 	// queued is true from when the key is queued until its fetch ends.
 	queued bool
 }
