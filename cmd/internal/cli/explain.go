@@ -15,6 +15,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/records"
 )
 
+// incidentID matches the ways to name an incident: "last", "DiskPressure" for the latest of that kind, or an ID such as
+// 20260102-150405 or 20260102-150405-2.
 var incidentID = regexp.MustCompile(`^((?i)last|DiskPressure|\d{8}-\d{6}(-\d+)?)$`)
 
 // IsIncidentID reports whether the argument of explain names an incident, and not a record's file.
@@ -50,7 +52,7 @@ func ExplainFile(cmd *cobra.Command, name string) error {
 	return ExplainRecord(cmd, name, in)
 }
 
-// ExplainRecord replays the eviction record that was read from a file of a name.
+// ExplainRecord replays the eviction record that in holds. name is that of its file, and is used only in errors.
 func ExplainRecord(cmd *cobra.Command, name string, in io.Reader) error {
 	record, err := records.Read(in)
 	if err != nil {

@@ -14,7 +14,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
-// This file shows the answers that both programs give, so that one from a desk reads as one on the node does.
+// This file prints the results of du and history. Both programs use it, so that the kubectl plugin prints the same as
+// the command on the node.
 
 // WalkFunc walks a pod, a claim or a path.
 type WalkFunc func(ctx context.Context, name string, progress func(api.Contents)) (api.Contents, error)
@@ -32,7 +33,8 @@ type ledgerResult struct {
 	Disks   []api.Disk `json:"disks"`
 }
 
-// ShowContents is du with a name. It fails if no tree at all could be walked.
+// ShowContents is du with a name. A name can stand for several trees of files, such as a pod's emptyDirs and logs. If
+// none of them could be walked, it fails with the problem of each.
 func ShowContents(cmd *cobra.Command, as Format, order render.Order, walk WalkFunc, name string) error {
 	progress := NewProgressLine(cmd.ErrOrStderr())
 	contents, err := walk(cmd.Context(), name, func(sofar api.Contents) { progress.Show(render.Progress(sofar, time.Now())) })
@@ -74,12 +76,14 @@ func ShowHistory(ctx context.Context, cmd *cobra.Command, as Format, from Histor
 		err = WriteResult(cmd, as, history, render.History(history, time.Now(), as.Width()))
 	}
 	if err == nil && len(history.Incidents) == 0 && history.Unread != "" {
+		// The page has said why the history is unreadable, so only the exit code is left to set.
 		return ExitError{Code: ExitFailure}
 	}
 	return err
 }
 
-// readIncident also says if a part of the history cannot be read, since that may have a later incident, or this one's end.
+// readIncident returns one incident. It warns on standard error if part of the history is unreadable, because that part
+// may hold this incident's end, or a later incident that "last" should have meant.
 func readIncident(ctx context.Context, cmd *cobra.Command, from Historian, id string) (api.Incident, error) {
 	incident, err := from.Incident(ctx, id)
 	if err != nil {

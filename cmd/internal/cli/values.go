@@ -13,6 +13,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
+// This file has the flag types that check their values, and the "did you mean" for a mistyped flag or value.
+
 // fold gives the same result for names that differ only in letter case, spacing or dashes.
 func fold(s string) string {
 	return strings.ToLower(strings.NewReplacer(" ", "", "\t", "", "-", "", "_", "").Replace(s))
@@ -21,17 +23,18 @@ func fold(s string) string {
 // nearest returns the name that word is most likely a typo of, or "" if none is close.
 func nearest[T ~string](word string, names []T) T {
 	var best T
-	// A typo may be wrong in two letters, or in a third of a long word. The first four letters or more of
-	// a name count as such a typo of it.
+	// A typo may be wrong in two letters, or in a third of a long word: four letters of a word of twelve. A word of
+	// four letters or more that begins a name, such as "time" for "timeout", counts as two letters wrong.
 	const typoEdits, shortestPrefix = 2, 4
-	limit := max(typoEdits, len(word)/3) + 1
+	// A name must be nearer than this: at first one more than a typo may be, and then the best distance so far.
+	distanceToBeat := max(typoEdits, len(word)/3) + 1
 	for _, name := range names {
 		distance := levenshtein.ComputeDistance(fold(word), fold(string(name)))
 		if len(word) >= shortestPrefix && strings.HasPrefix(fold(string(name)), fold(word)) {
 			distance = min(distance, typoEdits)
 		}
-		if distance < limit {
-			best, limit = name, distance
+		if distance < distanceToBeat {
+			best, distanceToBeat = name, distance
 		}
 	}
 	return best
@@ -58,7 +61,7 @@ func suggestFlag(cmd *cobra.Command, err error) error {
 	}
 	var names []string
 	cmd.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
-	// With one dash, a long flag is read as a run of short ones.
+	// pflag reads a long flag with one dash, such as -timeout=5s, as a run of short ones, and reports it as such.
 	word, _, _ := strings.Cut(unknown.GetSpecifiedShortnames(), "=")
 	if word == "" {
 		word = unknown.GetSpecifiedName()

@@ -16,18 +16,18 @@ import (
 
 // WaitFlags are those of wait-detached.
 type WaitFlags struct {
-	options     cluster.DetachOptions
-	allow, hold bool
+	options                       cluster.DetachOptions
+	allowLocalData, holdLocalData bool
 }
 
-// AddWaitFlags adds them.
+// AddWaitFlags adds the flags of wait-detached, and returns where their values will be.
 func AddWaitFlags(flags *pflag.FlagSet) *WaitFlags {
 	f := &WaitFlags{}
 	flags.DurationVar(&f.options.Timeout, "timeout", 5*time.Minute, "how long to wait; 0 is to look once")
 	flags.DurationVar(&f.options.Pause, "pause", 0, "how much longer to wait after the last volume has gone")
 	flags.BoolVar(&f.options.OnlyIfLeaving, "only-if-leaving", false, "do not wait unless the node is cordoned, tainted for removal or being deleted")
-	flags.BoolVar(&f.allow, "allow-local-data", false, "do not wait for a volume whose only copy is on the node; --only-if-leaving implies it")
-	flags.BoolVar(&f.hold, "hold-local-data", false, "wait for a volume whose only copy is on the node, even with --only-if-leaving")
+	flags.BoolVar(&f.allowLocalData, "allow-local-data", false, "do not wait for a volume whose only copy is on the node; --only-if-leaving implies it")
+	flags.BoolVar(&f.holdLocalData, "hold-local-data", false, "wait for a volume whose only copy is on the node, even with --only-if-leaving")
 	return f
 }
 
@@ -37,15 +37,18 @@ func (f *WaitFlags) Options() (cluster.DetachOptions, error) {
 	if o.Timeout < 0 || o.Pause < 0 {
 		return o, UsageError(errors.New("--timeout and --pause must not be negative"))
 	}
-	if f.allow && f.hold {
+	if f.allowLocalData && f.holdLocalData {
 		return o, UsageError(errors.New("--allow-local-data and --hold-local-data contradict each other"))
 	}
-	// --only-if-leaving is for hooks and units, and no wait in a shutdown would move the data.
-	o.HoldLocalData = f.hold || !f.allow && !o.OnlyIfLeaving
+	// A volume whose only copy is on the node is waited for by default. The exception is --only-if-leaving, which is
+	// meant for preStop hooks and systemd units: the node is already shutting down then, and waiting would not move the
+	// data.
+	o.HoldLocalData = f.holdLocalData || (!f.allowLocalData && !o.OnlyIfLeaving)
 	return o, nil
 }
 
-// WaitDetached waits, with its progress on standard error, and turns the outcome into words.
+// WaitDetached calls run, which waits until a node has no volume left. It prints the progress on standard error, and
+// turns the outcome into a message or an error.
 func WaitDetached(cmd *cobra.Command, nodeName string, wait cluster.DetachOptions, run func(cluster.DetachOptions) (cluster.DetachStatus, error)) error {
 	started, node := time.Now(), text.Clean(nodeName)
 	wait.Progress = func(status cluster.DetachStatus) {

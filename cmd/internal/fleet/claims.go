@@ -22,7 +22,8 @@ type Claim struct {
 	// StuckIn is the phase in which its arrival or release is stuck, and Cause why.
 	StuckIn api.Phase `json:"stuckIn,omitempty"`
 	Cause   api.Cause `json:"cause,omitempty"`
-	// Unbound is true while it has no volume, and Unused if it has one and no pod that has not ended names it.
+	// Unbound is true while the claim has no volume. Unused is true if it has one, and every pod that names it has
+	// ended, or there is no such pod.
 	Unbound bool `json:"unbound,omitempty"`
 	Unused  bool `json:"unused,omitempty"`
 	// MostlyEmpty is true if under a tenth of its bytes and of its inodes is in use.
@@ -31,8 +32,16 @@ type Claim struct {
 	Unmeasured string `json:"unmeasured,omitempty"`
 }
 
+// ClaimKey identifies a claim in a cluster.
+type ClaimKey struct{ Namespace, Name string }
+
+// Key returns the claim's namespace and name, for use in a map.
+func (c Claim) Key() ClaimKey { return ClaimKey{c.Namespace, c.Name} }
+
 func (s Space) isMostlyEmpty() bool {
-	return s.UsedBytes != nil && *s.UsedBytes < ptr.Deref(s.CapacityBytes, 0)/10 && ptr.Deref(taken(s.InodesFree, s.Inodes), 0) < 0.1
+	hasFewBytes := s.UsedBytes != nil && *s.UsedBytes < ptr.Deref(s.CapacityBytes, 0)/10
+	hasFewInodes := ptr.Deref(shareTaken(s.InodesFree, s.Inodes), 0) < 0.1
+	return hasFewBytes && hasFewInodes
 }
 
 // WastedBytes is the size of a claim that no pod uses, or the free space of one that is mostly empty.
@@ -46,11 +55,25 @@ func (c Claim) WastedBytes() int64 {
 	return 0
 }
 
-// urgency is 1 for a claim that is stuck or has a warning, and otherwise 0.
-func (c Claim) urgency() int { return min(len(c.StuckIn)+len(c.Warnings), 1) }
+// isInTrouble reports whether the claim is stuck or has a warning.
+func (c Claim) isInTrouble() bool { return c.StuckIn != "" || len(c.Warnings) > 0 }
 
-// Claims returns the claims of one namespace, or of all if it is empty. It adds those of listed that no agent has. A claim that
-// several nodes share appears once, as the node with the worst news has it.
+// trueFirst is a comparison for sorting that puts true before false.
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
+}
+
+// Claims merges the claims that the nodes' agents report with those that the API server lists. It returns the claims of
+// one namespace, or of all if namespace is empty, in the order of SortClaims.
+//
+// A claim may come from the API server and from several nodes. Only the copy that sorts first is kept, which is the one
+// in the worst state. If that copy has no capacity, it gets the one that the API server has.
 func Claims(nodes []Node, listed []Claim, namespace string) []Claim {
 	all := []Claim{}
 	for _, node := range nodes {
@@ -58,18 +81,17 @@ func Claims(nodes []Node, listed []Claim, namespace string) []Claim {
 	}
 	all = append(all, listed...)
 	SortClaims(all)
-	seen, sizes := map[[2]string]bool{}, map[[2]string]*int64{}
+	seen, sizes := map[ClaimKey]bool{}, map[ClaimKey]*int64{}
 	for _, c := range listed {
-		sizes[[2]string{c.Namespace, c.Name}] = c.CapacityBytes
+		sizes[c.Key()] = c.CapacityBytes
 	}
 	all = slices.DeleteFunc(all, func(c Claim) bool {
-		key := [2]string{c.Namespace, c.Name}
-		repeated := seen[key]
-		seen[key] = true
+		repeated := seen[c.Key()]
+		seen[c.Key()] = true
 		return repeated || namespace != "" && c.Namespace != namespace
 	})
 	for i, c := range all {
-		all[i].CapacityBytes = cmp.Or(c.CapacityBytes, sizes[[2]string{c.Namespace, c.Name}])
+		all[i].CapacityBytes = cmp.Or(c.CapacityBytes, sizes[c.Key()])
 	}
 	return all
 }
@@ -77,15 +99,15 @@ func Claims(nodes []Node, listed []Claim, namespace string) []Claim {
 // SortClaims puts those in trouble first, then the one that fills next, and then the fullest. Those that no pod uses come last,
 // the largest first.
 func SortClaims(claims []Claim) {
-	unused := func(c Claim) int {
-		if c.Unused {
-			return 1
-		}
-		return 0
-	}
 	slices.SortStableFunc(claims, func(a, b Claim) int {
-		return cmp.Or(b.urgency()-a.urgency(), a.compare(b.Space), unused(a)-unused(b), cmp.Compare(b.WastedBytes(), a.WastedBytes()),
-			cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(
+			trueFirst(a.isInTrouble(), b.isInTrouble()),
+			a.compare(b.Space),
+			trueFirst(!a.Unused, !b.Unused),
+			cmp.Compare(b.WastedBytes(), a.WastedBytes()),
+			cmp.Compare(a.Namespace, b.Namespace),
+			cmp.Compare(a.Name, b.Name),
+		)
 	})
 }
 

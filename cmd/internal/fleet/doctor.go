@@ -9,7 +9,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
-// Health is the state of an install.
+// Health is the result of "kubectl plimsoll doctor": the state of an install. The plugin calls Add or AddSilent for
+// each node, AddProblem for what it finds wrong itself, and Finish at the end.
 type Health struct {
 	Version int `json:"version"`
 	Coverage
@@ -19,17 +20,19 @@ type Health struct {
 	Observer string    `json:"observer"`
 	Rights   string    `json:"rights"`
 	Problems []Problem `json:"problems"`
-	// Rehearsal is absent if no agent only observes.
+	// Rehearsal compares what the agents in observe mode would have evicted with what the kubelet did. It is absent if
+	// no agent is in that mode.
 	Rehearsal *Rehearsal `json:"rehearsal,omitempty"`
 }
 
-// Alike is the nodes whose agents have one Setup.
+// Alike is a group of nodes whose agents all have the same Setup.
 type Alike struct {
 	Setup
 	Nodes []string `json:"nodes"`
 }
 
-// Setup is how an agent runs.
+// Setup is how an agent runs. Method is how it measures pods, and Cap whether it can refuse a pod's writes. The fields
+// are copies of those in api.Checkup.
 type Setup struct {
 	Version      string           `json:"version"`
 	Mode         api.EvictionMode `json:"mode"`
@@ -63,7 +66,8 @@ func upgradeCommand(namespace string, values ...string) string {
 	return text.Shell("helm", "upgrade", "plimsoll", "deploy/chart", "-n", namespace, "--reuse-values", "--set", strings.Join(values, ","))
 }
 
-// AddProblem adds a problem, or only its node if another has the same.
+// AddProblem records a problem on a node, or of the whole install if node is empty. Problems with the same What are
+// merged into one, which lists all their nodes.
 func (h *Health) AddProblem(node string, p Problem) {
 	i := slices.IndexFunc(h.Problems, func(known Problem) bool { return known.What == p.What })
 	if i < 0 {
@@ -72,7 +76,8 @@ func (h *Health) AddProblem(node string, p Problem) {
 	if node == "" {
 		return
 	}
-	// The node that is named first is the one that the command is for.
+	// Detail and Command can be about only one node. They are kept for the node whose name sorts first, since that node
+	// is shown first, in whatever order the answers came.
 	if known := &h.Problems[i]; len(known.Nodes) > 0 && node < known.Nodes[0] {
 		p.Nodes = slices.Insert(known.Nodes, 0, node)
 		*known = p
@@ -142,13 +147,16 @@ func problemsOfEviction(agent Agent, c api.Checkup) (problems []Problem) {
 			Command: upgradeCommand(agent.Namespace, "eviction.capWrites=false"),
 		})
 	}
-	if isOfTheCap := lacksCap && strings.HasSuffix(c.Problem, c.CapReason); c.Problem != "" && !isOfTheCap {
+	// The agent may report the broken cap as its problem too, which has been listed above.
+	repeatsCapProblem := lacksCap && strings.HasSuffix(c.Problem, c.CapReason)
+	if c.Problem != "" && !repeatsCapProblem {
 		problems = append(problems, Problem{What: "Eviction may not work as intended", Detail: c.Problem, Mend: "Mend what that names.", Command: agent.logCommand()})
 	}
 	return problems
 }
 
-// Finish sorts the lists, and adds what shows only across nodes.
+// Finish sorts the lists, and adds the one problem that shows only across nodes: agents whose version differs from that
+// of the largest group.
 func (h *Health) Finish() {
 	for _, alike := range h.Agents {
 		slices.Sort(alike.Nodes)

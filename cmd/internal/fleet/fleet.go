@@ -57,26 +57,28 @@ type Disk struct {
 
 // Full returns the share of the bytes that a pod can no longer take, or that of the inodes if it is higher. It is nil if not known.
 func (s Space) Full() (share *float64, ofInodes bool) {
-	bytes, inodes := taken(s.AvailableBytes, s.CapacityBytes), taken(s.InodesFree, s.Inodes)
+	bytes, inodes := shareTaken(s.AvailableBytes, s.CapacityBytes), shareTaken(s.InodesFree, s.Inodes)
 	if inodes != nil && (bytes == nil || *inodes > *bytes) {
 		return inodes, true
 	}
 	return bytes, false
 }
 
-func taken(free, all *int64) *float64 {
+// shareTaken returns the share of all that is not free, from 0 to 1, or nil if that is not known.
+func shareTaken(free, all *int64) *float64 {
 	if free == nil || all == nil || *all <= 0 {
 		return nil
 	}
 	return new(1 - float64(*free)/float64(*all))
 }
 
-// urgentWithin is the forecast up to which a filesystem that fills is worse than any that is merely fuller.
+// urgentWithin separates the forecasts that decide the order from those that do not. A disk at 50% that fills in ten
+// minutes is worse than a steady one at 90%. If it fills in two hours, the one at 90% is worse.
 const urgentWithin = time.Hour
 
 // compare puts the worse one first, and one that is not known last.
 func (s Space) compare(other Space) int {
-	left := func(s Space) float64 {
+	secondsLeft := func(s Space) float64 {
 		if s.ForecastSeconds == nil {
 			return urgentWithin.Seconds()
 		}
@@ -88,7 +90,7 @@ func (s Space) compare(other Space) int {
 		}
 		return math.Inf(-1)
 	}
-	return cmp.Or(cmp.Compare(left(s), left(other)), cmp.Compare(full(other), full(s)))
+	return cmp.Or(cmp.Compare(secondsLeft(s), secondsLeft(other)), cmp.Compare(full(other), full(s)))
 }
 
 // Worst returns the disk that is nearest to trouble. It is the zero Disk if there is none.
@@ -99,7 +101,8 @@ func (s State) Worst() Disk {
 	return s.Disks[0]
 }
 
-// NotReady stands for the condition Ready while that is not True.
+// NotReady is no condition of Kubernetes. The plugin lists it for a node whose condition Ready is not True, so that
+// every entry in State.Conditions means trouble.
 const NotReady api.ConditionType = "NotReady"
 
 // Has reports whether one of some conditions is raised.
@@ -144,29 +147,4 @@ func WorstFirst(nodes []Node) {
 	slices.SortFunc(nodes, func(a, b Node) int {
 		return cmp.Or(cmp.Compare(a.trouble(), b.trouble()), a.Worst().compare(b.Worst().Space), cmp.Compare(a.Name, b.Name))
 	})
-}
-
-// LastKnown is what the API server holds of a node whose agent cannot be asked.
-type LastKnown struct {
-	Version int    `json:"version"`
-	Node    string `json:"node"`
-	// Missing has the source "agent", and any of the rest that could not be read.
-	Missing    []api.Missing    `json:"missing"`
-	Conditions []HeardCondition `json:"conditions"`
-	// Events are the latest, oldest first.
-	Events []Event `json:"events"`
-}
-
-// HeardCondition is a condition on the Node, with the time at which its writer last confirmed it.
-type HeardCondition struct {
-	api.Condition
-	Heard time.Time `json:"heard,omitzero"`
-}
-
-// Event is a Kubernetes Event.
-type Event struct {
-	Time    time.Time `json:"time"`
-	Object  string    `json:"object"`
-	Reason  string    `json:"reason"`
-	Message string    `json:"message"`
 }

@@ -13,9 +13,9 @@ type History struct {
 	Coverage
 	// Gaps has the nodes that answered, and may have had more incidents.
 	Gaps Reasons `json:"gaps,omitempty"`
-	// Incidents has the oldest first. Of its details each has only the lost pods that were searched for.
+	// Incidents has the oldest first. Their details are left out, except for the evicted pods that match the search.
 	Incidents []Incident `json:"incidents"`
-	// Omitted counts the older ones on nodes that had too many.
+	// Omitted counts the older incidents that matched, and that the agents had no room for in their answers.
 	Omitted int `json:"omitted,omitempty"`
 }
 

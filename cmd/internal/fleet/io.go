@@ -19,12 +19,13 @@ func (all *IO) Add(one api.IO) {
 	if one.Time.IsZero() {
 		return
 	}
-	rank := func(io api.IO) int {
-		if slices.ContainsFunc(io.Disks, func(d api.DiskIO) bool { return d.Verdict != nil }) {
-			return 0
-		}
-		return 1
-	}
-	at, _ := slices.BinarySearchFunc(all.Nodes, one, func(a, b api.IO) int { return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Node, b.Node)) })
+	at, _ := slices.BinarySearchFunc(all.Nodes, one, func(a, b api.IO) int {
+		return cmp.Or(trueFirst(hasSlowDisk(a), hasSlowDisk(b)), cmp.Compare(a.Node, b.Node))
+	})
 	all.Nodes = slices.Insert(all.Nodes, at, one)
+}
+
+// hasSlowDisk relies on the agent giving a verdict only on a disk that is slow.
+func hasSlowDisk(io api.IO) bool {
+	return slices.ContainsFunc(io.Disks, func(d api.DiskIO) bool { return d.Verdict != nil })
 }

@@ -9,6 +9,10 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/api"
 )
 
+// This file answers doctor's question of whether --eviction=enforce would be safe. An agent in observe mode plans
+// evictions and carries none out, while the kubelet evicts as usual. Comparing the two is called a rehearsal, and each
+// incident of disk pressure in it is a spell.
+
 // Verdict is what a rehearsal shows of enforcing.
 type Verdict string
 
@@ -25,16 +29,16 @@ const (
 // Rehearsal sets what the agents that only observe would have done beside what the kubelet did.
 type Rehearsal struct {
 	Verdict Verdict `json:"verdict"`
-	// Nodes counts those agents, and Gaps says of each whose history falls short why it does.
+	// Nodes counts the agents in observe mode. Gaps has those whose history is incomplete, each with the reason.
 	Nodes int     `json:"nodes"`
 	Gaps  Reasons `json:"gaps,omitempty"`
-	// Spells has those in which the plans would have cost a pod first, and then the newest.
+	// Spells starts with those in which a plan chose a pod that the kubelet kept. Otherwise the newest is first.
 	Spells []Spell `json:"spells"`
-	// Both, OnlyPlan and OnlyKubelet count the pods of all spells.
+	// Both, OnlyPlan and OnlyKubelet count the pods of all spells, by who picked them: a plan, the kubelet, or both.
 	Both        int `json:"both"`
 	OnlyPlan    int `json:"onlyPlan"`
 	OnlyKubelet int `json:"onlyKubelet"`
-	// Values are the chart's that would enforce as rehearsed, and Command sets them.
+	// Values are the Helm values that turn enforcing on, and Command sets them.
 	Values  []string `json:"values"`
 	Command string   `json:"command"`
 
@@ -50,7 +54,9 @@ type Spell struct {
 }
 
 func (r *Rehearsal) add(agent Agent, c api.Checkup) {
-	r.Nodes, r.namespace, r.lacksCap = r.Nodes+1, agent.Namespace, r.lacksCap || c.Cap == api.CapUnavailable
+	r.Nodes++
+	r.namespace = agent.Namespace
+	r.lacksCap = r.lacksCap || c.Cap == api.CapUnavailable
 	r.Gaps.Note(agent.Node, c.RehearsalGap)
 	for _, s := range c.Rehearsals {
 		r.Spells = append(r.Spells, Spell{agent.Node, s})
@@ -60,7 +66,7 @@ func (r *Rehearsal) add(agent Agent, c api.Checkup) {
 
 func (r *Rehearsal) finish() {
 	slices.SortFunc(r.Spells, func(a, b Spell) int {
-		return cmp.Or(min(len(b.OnlyPlan), 1)-min(len(a.OnlyPlan), 1), b.Began.Compare(a.Began), cmp.Compare(a.Node, b.Node))
+		return cmp.Or(trueFirst(len(a.OnlyPlan) > 0, len(b.OnlyPlan) > 0), b.Began.Compare(a.Began), cmp.Compare(a.Node, b.Node))
 	})
 	r.Verdict = NoEvidence
 	switch {
@@ -73,7 +79,9 @@ func (r *Rehearsal) finish() {
 	if !r.lacksCap {
 		r.Values = append(r.Values, "eviction.capWrites=true")
 	}
-	// The margin should hold what the fastest writer takes while an eviction is made.
+	// The margin is how far above the eviction line the agent may act, in percent of the disk. It should hold what is
+	// written during an eviction, for which 5 s are allowed. If the fastest spell filled 3% of a disk a second, that is
+	// 15%. Nothing is suggested where the default of 10% is enough, and never more than half the disk.
 	const evictionSeconds, usualMargin, widestMargin = 5, 10, 50
 	var fastest float64
 	for _, s := range r.Spells {

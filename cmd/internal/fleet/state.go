@@ -9,10 +9,11 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/api"
 )
 
-// maxSampleAge is twice the interval at which network mounts are probed by default.
+// maxSampleAge is the age beyond which a filesystem's numbers are dropped as stale. Network mounts are probed only
+// every 30 s by default, so it allows for two such intervals.
 const maxSampleAge = time.Minute
 
-// StateOf reads the summary of a node's agent.
+// StateOf builds a node's State from its agent's summary, which is a shortened report.
 func StateOf(node string, summary *api.Report) State {
 	state := State{Time: summary.Time, Paused: summary.Eviction.Paused, Tainted: summary.Eviction.Tainted, Disks: disksOf(summary), Claims: claimsOf(node, summary)}
 	for _, c := range summary.Conditions {
@@ -39,7 +40,8 @@ func disksOf(summary *api.Report) (disks []Disk) {
 			continue
 		}
 		disk := Disk{Mountpoint: fs.Mountpoint, Space: spaceOf(fs, summary.Time)}
-		// Until all is measured, nobody is called the largest.
+		// The ledger lists who owns the disk's space, the largest first. While it is still being measured, the true
+		// largest may be missing from it, so none is named.
 		if ledger, _ := summary.DiskOn(fs.DeviceNumber); len(ledger.Owners) > 0 && !ledger.Measuring {
 			disk.LargestOwner, disk.LargestOwnerBytes = ledger.Owners[0].Label(), ledger.Owners[0].UsedBytes
 		}
@@ -61,7 +63,8 @@ func claimsOf(node string, summary *api.Report) (claims []Claim) {
 		}
 		claim := &claims[i]
 		fs, sampled := summary.SpaceOf(v)
-		// A folder on a node's disk has no size of its own until it has been measured.
+		// A claim that is a folder on a node's disk gets that whole disk's numbers from SpaceOf until the folder has
+		// been measured. Those would be wrong for the claim, so they are not taken.
 		if sampled && !v.Pending() && !fs.IsNodeDisk() {
 			claim.Space = spaceOf(fs, summary.Time)
 		}

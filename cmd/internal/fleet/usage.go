@@ -28,7 +28,7 @@ type Sum struct {
 	Namespace string       `json:"namespace,omitempty"`
 	Workload  api.Workload `json:"workload,omitempty"`
 	Pods      int          `json:"pods"`
-	// Unmeasured counts the pods that are missing from the next three.
+	// Unmeasured counts the pods whose size is not known, and which therefore add nothing to UsedBytes.
 	Unmeasured     int     `json:"unmeasured,omitempty"`
 	UsedBytes      int64   `json:"usedBytes"`
 	InodesUsed     int64   `json:"inodesUsed"`
@@ -37,7 +37,7 @@ type Sum struct {
 	Limit          Promise `json:"limit"`
 }
 
-// Promise is the sum of the requests or of the limits, and how many pods have one.
+// Promise is the sum of some pods' ephemeral-storage requests, or of their limits, and how many of the pods have one.
 type Promise struct {
 	Bytes int64 `json:"bytes"`
 	Pods  int   `json:"pods"`
@@ -64,7 +64,8 @@ func (s *Sum) add(pod api.PodUsage) {
 // Tally adds up pods as their nodes answer, so that no more than the sums is kept.
 type Tally struct {
 	label string
-	// sums is keyed by a Sum that has only its names.
+	// sums has one entry for each group, and one for each workload within a group. A key is a Sum in which only Group,
+	// Namespace and Workload are set. The key of a whole group has only Group.
 	sums  map[Sum]*Sum
 	total Sum
 }

@@ -14,9 +14,11 @@ import (
 
 const (
 	mebibyte = 1 << 20
-	// leastLimit holds the five log files of 10Mi that the kubelet keeps of a container, however quiet that has been so far.
+	// leastLimit is the smallest limit that is suggested. The kubelet keeps up to five log files of 10Mi for a
+	// container, and they count against its limit, so even a container that has been quiet so far needs room for them.
 	leastLimit = 64 * mebibyte
-	// enoughRuns is how many pods must have run to their end for the time that they took not to matter. A Job has only one run.
+	// enoughRuns is how many pods must have run to completion for their peak to be trusted, however briefly they ran.
+	// For a Job one is enough, since it runs only once.
 	enoughRuns = 3
 )
 
@@ -78,8 +80,9 @@ func (w *Workload) Add(node string, usage api.NodeUsage) {
 	w.Evidence.WatchedSeconds = max(w.Evidence.WatchedSeconds, watched)
 }
 
-// Suggest finishes the answer for a workload that has some containers. A peak is believed once it has held for mustHold. unseen are
-// its pods on the nodes that did not answer.
+// Suggest is called after the last Add. It sorts the lists, and either suggests a request and a limit for each of the
+// containers, or says in Withheld why it cannot. mustHold is how long the peak must have stopped rising. unseen names
+// the workload's pods on the nodes that did not answer.
 func (w *Workload) Suggest(containers []string, mustHold time.Duration, unseen []string) {
 	slices.SortFunc(w.Pods, func(a, b PodOnNode) int {
 		return cmp.Or(cmp.Compare(ptr.Deref(b.UsedBytes, -1), ptr.Deref(a.UsedBytes, -1)), cmp.Compare(a.Name, b.Name))
@@ -100,14 +103,17 @@ func (w *Workload) whyNoSuggestion(mustHold time.Duration, unseen []string) stri
 	} else if len(w.Peaks) == 0 {
 		return "no agent has seen a pod of it run"
 	}
-	highest := slices.DeleteFunc(slices.Clone(w.Peaks), func(p PeakOnNode) bool { return p.Bytes < w.Peaks[0].Bytes-w.Peaks[0].Bytes/10 })
+	// Each node reports peaks of its own. Those within a tenth of the largest count as the same level.
+	largest := w.Peaks[0].Bytes
+	highest := slices.DeleteFunc(slices.Clone(w.Peaks), func(p PeakOnNode) bool { return p.Bytes < largest-largest/10 })
+	latest := slices.MaxFunc(highest, func(a, b PeakOnNode) int { return a.Until.Compare(b.Until) })
 	// A peak must also have held for a quarter of the time that was watched, or slow and steady growth would pass. HeldSeconds starts
 	// anew whenever the peak rises by a tenth. A pod that has grown evenly for 100 h takes 10 h to add a tenth, which may be more
 	// than mustHold, but is never a quarter.
 	hasHeld := func(p PeakOnNode) bool { return p.HeldSeconds >= max(mustHold.Seconds(), p.WatchedSeconds/4) }
 	kind, _ := w.Name.Split()
 	switch {
-	case slices.MaxFunc(highest, func(a, b PeakOnNode) int { return a.Until.Compare(b.Until) }).AtLimit:
+	case latest.AtLimit:
 		return "at its peak the pod was over a limit, so how much it needs is not known. Raise or remove that limit, and ask again"
 	case slices.ContainsFunc(highest, hasHeld), w.Evidence.Completed >= enoughRuns, kind == "Job" && w.Evidence.Completed > 0:
 		return ""
@@ -117,8 +123,11 @@ func (w *Workload) whyNoSuggestion(mustHold time.Duration, unseen []string) stri
 	return "the peak rose by a tenth only " + text.Duration(time.Duration(highest[0].HeldSeconds)*time.Second) + " of running ago, so it may still be growing"
 }
 
-// valuesFor gives each container its peak as its request, and twice that as its limit. The kubelet holds the whole pod against the
-// sum of the limits, so the largest container also carries what is no container's, such as the emptyDirs.
+// valuesFor gives each container its peak as its request, and twice that as its limit.
+//
+// Some of a pod's usage belongs to no container, such as its emptyDirs. The kubelet still counts it against the sum of
+// the containers' limits, so it is added to the largest container. If the pod peaked at 500Mi, and its containers at
+// 100Mi and 50Mi, they are sized for 450Mi and 50Mi.
 func (w *Workload) valuesFor(containers []string) (values []Values) {
 	peaks, shared := make([]int64, len(containers)), w.Peaks[0].Bytes
 	for i, name := range containers {
@@ -137,10 +146,11 @@ func (w *Workload) valuesFor(containers []string) (values []Values) {
 	return values
 }
 
-// roundDown and roundUp keep two digits, so that 1234 becomes 1200 and 1300.
+// roundDown and roundUp keep two significant digits, so that 1234 becomes 1200 and 1300.
 func roundDown(n int64) int64 { return n / unitOf(n) * unitOf(n) }
 func roundUp(n int64) int64   { return roundDown(n + unitOf(n) - 1) }
 
+// unitOf returns the place value of n's second digit: 100 for 1234. It is 1 for a number below 100.
 func unitOf(n int64) int64 {
 	unit := int64(1)
 	for n/unit >= 100 {

@@ -23,7 +23,8 @@ const (
 // agentPod is the pod of one node's agent.
 type agentPod struct{ *corev1.Pod }
 
-// findAgents returns the agents by node: that of one node, or all if node is empty.
+// findAgents returns the agents by node: that of one node, or all if node is empty. Without --agent-namespace it looks
+// in the usual namespace first, and then in all.
 func (p *plugin) findAgents(ctx context.Context, node string) (map[string]agentPod, error) {
 	options := metav1.ListOptions{LabelSelector: agentSelector, ResourceVersion: "0"}
 	if node != "" {
@@ -43,8 +44,11 @@ func (p *plugin) findAgents(ctx context.Context, node string) (map[string]agentP
 	return byNode(list.Items)
 }
 
-// byNode prefers the pod that runs, and then the one that is not terminating, where a node has two during an upgrade. It passes
-// over pods that only have the labels: any tenant can set those, but an agent shares the host's processes.
+// byNode picks one agent for each node. During an upgrade a node may have two. It then prefers one that runs, and among
+// those one that is not terminating.
+//
+// Any tenant can put the agent's labels on a pod. So a pod counts only if it also has the agent's container and
+// hostPID, which a tenant is not usually allowed.
 func byNode(pods []corev1.Pod) (map[string]agentPod, error) {
 	agents, namespaces := map[string]agentPod{}, map[string]bool{}
 	for i := range pods {
@@ -54,8 +58,8 @@ func byNode(pods []corev1.Pod) (map[string]agentPod, error) {
 		}
 		namespaces[pod.Namespace] = true
 		other, found := agents[pod.Spec.NodeName]
-		succeedsOther := found && other.DeletionTimestamp != nil && pod.notRunning() == ""
-		if !found || other.notRunning() != "" || succeedsOther {
+		succeedsOther := found && other.DeletionTimestamp != nil && pod.whyNotRunning() == ""
+		if !found || other.whyNotRunning() != "" || succeedsOther {
 			agents[pod.Spec.NodeName] = pod
 		}
 	}
@@ -72,8 +76,8 @@ func (a agentPod) container() *corev1.Container {
 	return nil
 }
 
-// notRunning says why the agent cannot answer, if its pod shows that. It takes the zero agentPod for a node that has none.
-func (a agentPod) notRunning() string {
+// whyNotRunning says why the agent cannot answer, if its pod shows that. It takes the zero agentPod for a node that has none.
+func (a agentPod) whyNotRunning() string {
 	switch {
 	case a.Pod == nil:
 		return "the node has no agent"
@@ -88,9 +92,10 @@ func (a agentPod) notRunning() string {
 	return ""
 }
 
-// cannotAnswer is notRunning, and also names an agent that has no way in for the plugin.
-func (a agentPod) cannotAnswer() string {
-	why := a.notRunning()
+// whyCannotAnswer says why the plugin cannot ask the agent, or returns "" if its pod shows no reason. The agent must run,
+// and must have --serve-readers, which opens the port that the plugin forwards to.
+func (a agentPod) whyCannotAnswer() string {
+	why := a.whyNotRunning()
 	servesReaders := func(arg string) bool { return arg == "--serve-readers" || arg == "--serve-readers=true" }
 	if why == "" && !slices.ContainsFunc(a.container().Args, servesReaders) {
 		why = "the agent (" + a.container().Image + ") is too old for this plugin, or lacks --serve-readers: upgrade it with the chart or the manifests"

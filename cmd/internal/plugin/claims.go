@@ -65,6 +65,7 @@ func (p *plugin) readClaims(ctx context.Context) ([]fleet.Claim, fleet.Coverage,
 		return nil, fleet.Coverage{}, err
 	}
 	listed, err := p.listClaims(ctx)
+	// Only the API server knows a claim's labels, so -l cannot work without its list.
 	if err != nil && p.selector != "" {
 		return nil, fleet.Coverage{}, err
 	} else if err != nil {
@@ -72,11 +73,11 @@ func (p *plugin) readClaims(ctx context.Context) ([]fleet.Claim, fleet.Coverage,
 	}
 	claims, coverage := fleet.Claims(nodes, listed, p.namespace), fleet.CoverageOf(nodes)
 	if p.selector != "" {
-		selected := map[[2]string]bool{}
+		selected := map[fleet.ClaimKey]bool{}
 		for _, c := range listed {
-			selected[[2]string{c.Namespace, c.Name}] = true
+			selected[c.Key()] = true
 		}
-		claims = slices.DeleteFunc(claims, func(c fleet.Claim) bool { return !selected[[2]string{c.Namespace, c.Name}] })
+		claims = slices.DeleteFunc(claims, func(c fleet.Claim) bool { return !selected[c.Key()] })
 	}
 	p.explainUnseen(ctx, claims, coverage.Unanswered)
 	fleet.SortClaims(claims)
@@ -99,8 +100,11 @@ func (p *plugin) listClaims(ctx context.Context) (claims []fleet.Claim, _ error)
 	return claims, nil
 }
 
-// explainUnseen says of each bound claim that no agent has why that is. It is unused only if a list of the pods shows that.
+// explainUnseen sets Unused and Unmeasured on each bound claim that no agent has reported. Each such claim starts as
+// unused, and stops being so when a pod is found that names it and has not ended. If the pods cannot be listed, it is
+// not called unused, since somebody might delete it for that. silent has the nodes that did not answer.
 func (p *plugin) explainUnseen(ctx context.Context, claims []fleet.Claim, silent fleet.Reasons) {
+	// unseen has those claims by namespace and then by name, so that each namespace's pods are listed once.
 	unseen := map[string]map[string]*fleet.Claim{}
 	for i, c := range claims {
 		if c.Node != "" || c.Unbound {
@@ -109,7 +113,8 @@ func (p *plugin) explainUnseen(ctx context.Context, claims []fleet.Claim, silent
 		if unseen[c.Namespace] == nil {
 			unseen[c.Namespace] = map[string]*fleet.Claim{}
 		}
-		claims[i].Unused, claims[i].Unmeasured, unseen[c.Namespace][c.Name] = true, "no pod names it", &claims[i]
+		claims[i].Unused, claims[i].Unmeasured = true, "no pod names it"
+		unseen[c.Namespace][c.Name] = &claims[i]
 	}
 	for _, namespace := range slices.Sorted(maps.Keys(unseen)) {
 		err := p.eachPod(ctx, namespace, func(pod *corev1.Pod) {
@@ -127,6 +132,7 @@ func (p *plugin) explainUnseen(ctx context.Context, claims []fleet.Claim, silent
 	}
 }
 
+// whyUnseen says why no agent has reported a claim, although a pod names it.
 func whyUnseen(pod *corev1.Pod, silent fleet.Reasons) string {
 	switch node := pod.Spec.NodeName; {
 	case cluster.Finished(pod):

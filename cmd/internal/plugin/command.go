@@ -97,7 +97,7 @@ func (p *plugin) connect(cmd *cobra.Command, _ []string) error {
 		return fmt.Errorf("read the kubeconfig: %w", err)
 	}
 	config.UserAgent = "kubectl-plimsoll"
-	config.QPS = -1 // maxAsked bounds the requests.
+	config.QPS = -1 // No rate limit is needed: a survey asks at most maxAsked agents at a time.
 	p.config, p.notices = config, cmd.ErrOrStderr()
 	p.tunnelTLS = sync.OnceValues(func() (*tls.Config, error) { return newTunnelTLS(config) })
 	p.client, err = apiclient.New(*config)

@@ -52,7 +52,7 @@ func (p *plugin) namesOf(ctx context.Context, kind, namespace string) (names []s
 		namespace = ""
 	}
 	resource := schema.GroupVersionResource{Version: "v1", Resource: strings.ToLower(kind) + "s"}
-	// Such a path is /apis/apps/v1.
+	// A workload's API group is read from its path: /apis/apps/v1 gives "apps". The other kinds are in the core group.
 	if group, isGrouped := strings.CutPrefix(workloadKinds[kind].path, "/apis/"); isGrouped {
 		resource.Group = strings.TrimSuffix(group, "/v1")
 	}
@@ -81,7 +81,8 @@ func (p *plugin) completeFlags(root *cobra.Command) {
 	})
 }
 
-// Arguments returns the arguments for the root command. kubectl asks for completions by calling a link with a name of its own.
+// Arguments returns the arguments for the root command. To complete a plugin's arguments, kubectl runs a program named
+// kubectl_complete-plimsoll, which is a link to this one. Such a call becomes cobra's hidden command for completion.
 func Arguments(argv []string) []string {
 	if strings.HasPrefix(filepath.Base(argv[0]), "kubectl_complete-") {
 		return append([]string{cobra.ShellCompRequestCmd}, argv[1:]...)

@@ -77,23 +77,24 @@ func (p *plugin) duWithNoName(cmd *cobra.Command, flags duFlags) error {
 	return p.showSpare(cmd)
 }
 
-// duOf tries a word first as something that is on one node, and then as a namespace or a workload. So deploy/web is the pod web, if
-// a namespace that is named deploy has one.
+// duOf answers du for one word. It first tries the word as something on one node: a pod, a claim, a volume, the node or
+// a path. If that fails, it tries it as ns/NAME, and then as KIND/NAME of a workload. The order matters where a word is
+// ambiguous: deploy/web is the pod web if a namespace named deploy has such a pod.
 func (p *plugin) duOf(cmd *cobra.Command, word string, flags duFlags) error {
-	q, notOnANode := p.locate(cmd.Context(), word)
-	if notOnANode == nil {
+	q, locateErr := p.locate(cmd.Context(), word)
+	if locateErr == nil {
 		return p.duOnNode(cmd, q)
 	}
 	first, name, hasSlash := strings.Cut(word, "/")
 	if !hasSlash || p.node != "" {
-		return notOnANode
+		return locateErr
 	}
 	if namespaceName(word) != "" {
 		return p.showUsage(cmd, api.UsageQuery{Namespace: name, Selector: p.selector, Label: flags.byLabel})
 	}
 	kind := kindOf(first)
-	if _, isWorkload := workloadKinds[kind]; kind != "" && !isWorkload {
-		return notOnANode
+	if kind != "" && !isBuiltInWorkload(kind) {
+		return locateErr
 	}
 	// A kind that is not built in may be a custom workload's.
 	w, err := p.findWorkload(cmd.Context(), cmp.Or(kind, first), name)
@@ -101,13 +102,13 @@ func (p *plugin) duOf(cmd *cobra.Command, word string, flags duFlags) error {
 	case err == nil:
 		return p.showWorkload(cmd, w, flags.heldFor)
 	case kind == "":
-		return notOnANode // The word was more likely a namespace and a pod.
+		return locateErr // The word was more likely a namespace and a pod.
 	}
 	return err
 }
 
 func (p *plugin) duOnNode(cmd *cobra.Command, q question) error {
-	return p.answer(cmd, q, func(agent *api.Client) error {
+	return p.askAndPrint(cmd, q, func(agent *api.Client) error {
 		if q.name != "" {
 			return cli.ShowContents(cmd, p.output, p.order, agent.Du, q.name)
 		}
@@ -126,7 +127,7 @@ func (p *plugin) surveyUsage(ctx context.Context, q api.UsageQuery, take func(no
 	return survey[api.NodeUsage]{
 		ask:  func(ctx context.Context, agent *api.Client) (api.NodeUsage, error) { return agent.Usage(ctx, q) },
 		take: func(r reply[api.NodeUsage]) { take(r.node.Name, r.answer) },
-	}.runForASum(ctx, p)
+	}.runNeedingAnAnswer(ctx, p)
 }
 
 func (p *plugin) showUsage(cmd *cobra.Command, q api.UsageQuery) error {

@@ -45,6 +45,8 @@ func (p *plugin) addSinceFlag(cmd *cobra.Command) {
 	cmd.Flags().DurationVar(&p.since, "since", 7*24*time.Hour, "how far back to search the histories of all nodes")
 }
 
+// history picks the answer by the form of the arguments. NODE and NODE ID are put to that node's agent. Anything else
+// becomes a search of all nodes: POD, NAMESPACE/POD, pod/POD, pod/NAMESPACE/POD, ns/NAMESPACE or KIND/WORKLOAD.
 func (p *plugin) history(cmd *cobra.Command, args []string) error {
 	search := api.Search{Namespace: p.namespace, Since: p.since}
 	if len(args) == 0 {
@@ -69,7 +71,8 @@ func (p *plugin) history(cmd *cobra.Command, args []string) error {
 	case kind == kindClaim || kind == kindVolume:
 		return cli.UsageError(errors.New("name a pod, a workload, a namespace or a node; the incidents of a claim are among those of its namespace"))
 	default:
-		// A workload that has gone is still in the histories. A word that is no workload's kind is a namespace.
+		// A workload that has been deleted is still in the histories, so one of a known kind is searched for even if it
+		// is not found. If the first word is no known kind and no such workload exists, this is NAMESPACE/POD.
 		if w, err := p.findWorkload(cmd.Context(), cmp.Or(kind, first), name); err == nil {
 			search.Namespace, search.Workload = w.namespace, w.name
 		} else if kind != "" {
@@ -95,11 +98,12 @@ func (p *plugin) searchHistory(cmd *cobra.Command, search api.Search) (err error
 	found.Coverage, err = survey[api.History]{
 		ask:  func(ctx context.Context, agent *api.Client) (api.History, error) { return agent.Search(ctx, search) },
 		take: func(r reply[api.History]) { found.Add(r.node.Name, r.answer) },
-	}.runForASum(cmd.Context(), p)
+	}.runNeedingAnAnswer(cmd.Context(), p)
 	if err != nil {
 		return err
 	}
-	// A mistyped node must not read as one with a clean history.
+	// A mistyped node name is taken for a pod's, and finds no incident. That must not look like a clean history, so it
+	// is an error unless such a pod exists.
 	if word := cmd.Flags().Arg(0); len(found.Incidents) == 0 && word == search.Pod && word != "" {
 		if _, _, err := p.resolve(cmd.Context(), "pod/"+word); err != nil {
 			return fmt.Errorf("there is no node named %q, and no incident%s is known; -A looks in all namespaces", word, subjectOf(search))
@@ -109,6 +113,7 @@ func (p *plugin) searchHistory(cmd *cobra.Command, search api.Search) (err error
 	return cli.WriteResult(cmd, p.output, found, render.FleetHistory(found, subjectOf(search), search.Since, p.output == cli.Wide, time.Now(), p.output.Width()))
 }
 
+// subjectOf describes a search in words that follow "incident", such as " of the pod db-0 in the namespace shop".
 func subjectOf(s api.Search) (words string) {
 	if kind, name := s.Workload.Split(); name != "" {
 		words = " of the " + kind + " " + name

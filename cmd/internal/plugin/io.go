@@ -32,14 +32,14 @@ func (p *plugin) newIOCommand() *cobra.Command {
 		PreRunE:           p.connect,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			word := joinKind(args)[0]
-			if kind, name, _ := strings.Cut(word, "/"); workloadKinds[kindOf(kind)].resource != "" && name != "" {
+			if kind, name, _ := strings.Cut(word, "/"); isBuiltInWorkload(kindOf(kind)) && name != "" {
 				return p.ioOfWorkload(cmd, kindOf(kind), name)
 			}
 			q, err := p.locate(cmd.Context(), word)
 			if err != nil {
 				return err
 			}
-			return p.answer(cmd, q, func(agent *api.Client) error {
+			return p.askAndPrint(cmd, q, func(agent *api.Client) error {
 				ctx, stop := context.WithTimeout(cmd.Context(), ioTimeout)
 				defer stop()
 				io, err := agent.IO(ctx, q.name)
@@ -77,7 +77,7 @@ func (p *plugin) ioOfWorkload(cmd *cobra.Command, kind, name string) error {
 			return agent.IO(ctx, w.namespace+"/"+string(w.name))
 		},
 		take: func(r reply[api.IO]) { answer.Add(r.answer) },
-	}.runForASum(cmd.Context(), p)
+	}.runNeedingAnAnswer(cmd.Context(), p)
 	if err != nil {
 		return err
 	}

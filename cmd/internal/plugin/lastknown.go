@@ -21,6 +21,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/cmd/internal/render"
 )
 
+// This file puts a question to the agent of one node. When the agent cannot be reached, the user gets what the API
+// server last heard instead: the node's conditions and the latest Events.
+
 // maxEvents is how many Events stand in for an agent's answer.
 const maxEvents = 15
 
@@ -33,8 +36,11 @@ type question struct {
 	about corev1.ObjectReference
 }
 
-// ask calls use with a client of a node's agent. If the agent cannot be reached, it returns what the API server last knew instead.
-// In every other case that result is nil. An agent that broke off a walk was reached, so that is an error, though it wraps ErrNoAgent.
+// ask calls use with a client of a node's agent. It has three outcomes:
+//
+//   - The agent answered: both results are nil.
+//   - The agent could not be reached: the first result is what the API server last knew of the node.
+//   - Anything else went wrong, such as a lack of rights or a refusal by the agent: there is an error.
 func (p *plugin) ask(ctx context.Context, q question, use func(*api.Client) error) (*fleet.LastKnown, error) {
 	agents, err := p.findAgents(ctx, q.node)
 	if err != nil {
@@ -48,6 +54,8 @@ func (p *plugin) ask(ctx context.Context, q question, use func(*api.Client) erro
 		return nil, errors.New("interrupted")
 	case errors.Is(err, errNoRight):
 		return nil, errors.New("to ask an agent " + reasonOf(err))
+	// This includes success. ErrBrokeOff wraps ErrNoAgent, but means that the agent was reached and stopped in the
+	// middle of a walk.
 	case !errors.Is(err, api.ErrNoAgent), errors.Is(err, api.ErrBrokeOff):
 		return nil, err
 	}
@@ -58,8 +66,9 @@ func (p *plugin) ask(ctx context.Context, q question, use func(*api.Client) erro
 	return &known, nil
 }
 
-// answer is ask for a use that writes its own result. It writes what stands in for that.
-func (p *plugin) answer(cmd *cobra.Command, q question, use func(*api.Client) error) error {
+// askAndPrint is ask for a use that prints its own result. If the agent cannot be reached, it prints what the API
+// server last knew.
+func (p *plugin) askAndPrint(cmd *cobra.Command, q question, use func(*api.Client) error) error {
 	known, err := p.ask(cmd.Context(), q, use)
 	if known == nil {
 		return err

@@ -1,22 +1,18 @@
 package plugin
 
 import (
-	"cmp"
-	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/plimsoll-io/plimsoll/cmd/internal/cli"
 )
+
+// This file parses the names on the command line, and asks no cluster. resolve.go finds the objects that they stand
+// for.
 
 // The kinds of object that a name can stand for.
 const (
@@ -35,6 +31,8 @@ var shortNames = map[string]string{
 
 // kindOf reads a kind as kubectl takes it: short, singular or plural, and perhaps with its group. It returns "" for any other word.
 func kindOf(word string) string {
+	// A word such as deployments.v1.apps can be read with a version or without, and ParseResourceArg gives both
+	// readings.
 	withVersion, withGroup := schema.ParseResourceArg(strings.ToLower(word))
 	if withVersion != nil {
 		withGroup = withVersion.GroupResource()
@@ -91,101 +89,6 @@ func parseName(word, namespace string) (name, error) {
 		return name{}, fmt.Errorf("%q is not the name of a pod, a claim, a volume or a node; for a path or a volume's handle, add --node", word)
 	}
 	return n, nil
-}
-
-// object is what a name was found to stand for. A volume has a claim too, with only the two names filled in.
-type object struct {
-	corev1.ObjectReference
-	pod    *corev1.Pod
-	claim  *corev1.PersistentVolumeClaim
-	volume *corev1.PersistentVolume
-	node   *corev1.Node
-}
-
-// agentName returns the name by which an agent knows the object.
-func (o object) agentName() string { return strings.TrimPrefix(o.Namespace+"/"+o.Name, "/") }
-
-var errNoObject = errors.New("no pod, claim, volume or node is named")
-
-// resolve finds what a word stands for.
-func (p *plugin) resolve(ctx context.Context, word string) (name, object, error) {
-	n, err := parseName(word, p.namespace)
-	if err != nil {
-		return n, object{}, err
-	}
-	o, err := p.lookUp(ctx, n)
-	return n, o, err
-}
-
-// lookUp finds the first kind of object that has the name.
-func (p *plugin) lookUp(ctx context.Context, n name) (object, error) {
-	var refusal error
-	var refused []string
-	for _, kind := range n.kinds {
-		found, err := p.objectsNamed(ctx, kind, n)
-		switch {
-		case apierrors.IsForbidden(err):
-			refusal, refused = cmp.Or(refusal, err), append(refused, kind)
-		case err != nil:
-			return object{}, err
-		case len(found) == 1:
-			return found[0], nil
-		case len(found) > 1:
-			return object{}, fmt.Errorf("%d namespaces have a %s named %s: write one of them, such as %s", len(found), kind, n.name, found[0].agentName())
-		}
-	}
-	if slices.Contains(refused, n.kinds[0]) {
-		return object{}, fmt.Errorf("cannot tell whether %q exists: %w", n.name, refusal)
-	}
-	var unchecked error
-	if len(refused) > 0 {
-		unchecked = fmt.Errorf("you may not look for a %s", strings.Join(refused, " or a "))
-	}
-	where := ""
-	if n.namespace != "" && (n.kinds[0] == kindPod || n.kinds[0] == kindClaim) {
-		where = " in the namespace " + n.namespace + "; -A looks in all"
-	}
-	// A kind that this command does not take, as in cronjob/nightly, was read as a namespace.
-	if kindOf(n.namespace) != "" {
-		where += ". For a " + kindOf(n.namespace) + ", name one of its pods"
-	}
-	return object{}, errors.Join(fmt.Errorf("%w %q%s", errNoObject, n.name, where), unchecked)
-}
-
-func (p *plugin) objectsNamed(ctx context.Context, kind string, n name) (found []object, _ error) {
-	named := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", n.name).String()}
-	of := func(meta metav1.ObjectMeta) corev1.ObjectReference {
-		return corev1.ObjectReference{Kind: kind, Namespace: meta.Namespace, Name: meta.Name}
-	}
-	switch kind {
-	case kindPod:
-		list, err := p.client.Pods(n.namespace).List(ctx, named)
-		for i := range list.Items {
-			found = append(found, object{ObjectReference: of(list.Items[i].ObjectMeta), pod: &list.Items[i]})
-		}
-		return found, err
-	case kindClaim:
-		list, err := p.client.PersistentVolumeClaims(n.namespace).List(ctx, named)
-		for i := range list.Items {
-			found = append(found, object{ObjectReference: of(list.Items[i].ObjectMeta), claim: &list.Items[i]})
-		}
-		return found, err
-	case kindVolume:
-		list, err := p.client.PersistentVolumes.List(ctx, named)
-		for _, pv := range list.Items {
-			claim := &corev1.PersistentVolumeClaim{Spec: corev1.PersistentVolumeClaimSpec{VolumeName: pv.Name}}
-			if ref := pv.Spec.ClaimRef; ref != nil {
-				claim.Namespace, claim.Name = ref.Namespace, ref.Name
-			}
-			found = append(found, object{ObjectReference: of(pv.ObjectMeta), claim: claim, volume: &pv})
-		}
-		return found, err
-	}
-	list, err := p.client.Nodes.List(ctx, named)
-	for _, node := range list.Items {
-		found = append(found, object{ObjectReference: of(node.ObjectMeta), node: &node})
-	}
-	return found, err
 }
 
 // nodeName reads the argument of a command that takes a node.

@@ -14,7 +14,7 @@ import (
 
 // This file has the commands that one node's agent answers.
 
-// nodeAnd accepts a node and up to more further arguments.
+// nodeAnd returns a check that the arguments are a node, followed by at most the given number of others.
 func nodeAnd(more int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		args = joinKind(args)
@@ -33,7 +33,7 @@ func reportOf(ctx context.Context, agent *api.Client) (*api.Report, error) {
 
 // askNode puts a question that the agent answers at once to the node that the first argument names.
 func (p *plugin) askNode(cmd *cobra.Command, use func(context.Context, *api.Client) error) error {
-	return p.answer(cmd, question{node: nodeName(joinKind(cmd.Flags().Args())[0])}, func(agent *api.Client) error {
+	return p.askAndPrint(cmd, question{node: nodeName(joinKind(cmd.Flags().Args())[0])}, func(agent *api.Client) error {
 		ctx, cancel := context.WithTimeout(cmd.Context(), maxSilence)
 		defer cancel()
 		return use(ctx, agent)

@@ -61,17 +61,19 @@ func (p *plugin) showNodes(cmd *cobra.Command, args []string) error {
 	for _, word := range args {
 		which.only = append(which.only, nodeName(word))
 	}
-	// The cluster's view takes a list of every pod, so it is read only if it will be shown.
-	isAsked, _ := cmd.Flags().GetBool("blockers")
-	isAsked = isAsked || p.output != cli.Text || len(args) > 0 || p.hasOwnRules()
+	// The cluster's view has each node's lease and what blocks its removal. It takes a list of every pod, so it is read
+	// only if it will be shown: when the command line asks for it, or a node turns out to be leaving or down. In the
+	// first case the read starts at once, while the agents are being asked.
+	showsBlockers, _ := cmd.Flags().GetBool("blockers")
+	showsBlockers = showsBlockers || p.output != cli.Text || len(args) > 0 || p.hasOwnRules()
 	readView := sync.OnceValues(func() (*api.Cluster, error) { return cluster.Read(cmd.Context(), p.client, p.rules) })
-	if isAsked {
+	if showsBlockers {
 		go func() { _, _ = readView() }()
 	}
 	nodes, isAnyLeaving, err := p.readNodes(cmd.Context(), which)
 	if err != nil {
 		return err
-	} else if !isAsked && !isAnyLeaving {
+	} else if !showsBlockers && !isAnyLeaving {
 		return cli.WritePage(cmd, render.Fleet(nodes, nil, false, time.Now(), p.output.Width()))
 	}
 	view, err := readView()
@@ -88,10 +90,11 @@ func (p *plugin) showNodes(cmd *cobra.Command, args []string) error {
 			result.Nodes = append(result.Nodes, nodeResult{node, state})
 		}
 	}
-	return cli.WriteResult(cmd, p.output, result, render.Fleet(nodes, view, isAsked, time.Now(), p.output.Width()))
+	return cli.WriteResult(cmd, p.output, result, render.Fleet(nodes, view, showsBlockers, time.Now(), p.output.Width()))
 }
 
-// hasOwnRules reports whether a flag on blockers or leases was given, which would have no use if they were not shown.
+// hasOwnRules reports whether a flag has changed the rules for blockers or leases. Whoever gives one wants to see
+// those.
 func (p *plugin) hasOwnRules() bool { return !reflect.DeepEqual(p.rules, cluster.DefaultSettings()) }
 
 // readNodes reads the state of the nodes that a survey selects, the worst first. isAnyLeaving is true if one is to be removed, or is down.
@@ -111,7 +114,8 @@ func (p *plugin) readNodes(ctx context.Context, s survey[*api.Report]) (nodes []
 	return nodes, isAnyLeaving, err
 }
 
-// raisedConditions joins the kubelet's conditions with the agent's. For an agent that did not answer, the Node's copies stand in.
+// raisedConditions returns the conditions to show for a node. It starts from those that the agent reported as True, and
+// goes through the conditions on the Node object.
 func raisedConditions(node *corev1.Node, state fleet.State) []api.Condition {
 	raised := state.Conditions
 	for _, c := range node.Status.Conditions {
@@ -122,9 +126,13 @@ func raisedConditions(node *corev1.Node, state fleet.State) []api.Condition {
 			condition.Type, condition.Status = fleet.NotReady, api.StatusTrue
 			raised = append(raised, condition)
 		case c.Type == corev1.NodeReady || c.Status != corev1.ConditionTrue || !bearsOnStorage(c):
+			// This one is healthy, or has nothing to do with storage.
 		case i >= 0:
+			// The agent has reported it too. The Node's copy is the one that is shown.
 			raised[i] = condition
 		case c.Type == corev1.NodeDiskPressure || state.Unanswered != "":
+			// Only the Node has it. DiskPressure is the kubelet's. Any other is the agent's own, and its copy on the
+			// Node counts only if the agent could not be asked.
 			raised = append(raised, condition)
 		}
 	}

@@ -22,8 +22,8 @@ import (
 const (
 	// maxAsked is how many agents are asked at one time.
 	maxAsked = 64
-	// answerTimeout is how long one may take. It waits for a fresh report for at most 2 s, and the API server would wait far
-	// longer for a node that has gone.
+	// answerTimeout is how long one agent may take. An agent waits at most 2 s for a fresh report before it answers.
+	// Without a timeout, the API server would wait far longer for a node that has gone.
 	answerTimeout = 3 * time.Second
 )
 
@@ -53,9 +53,9 @@ type survey[T any] struct {
 // run puts the question, and returns which nodes did not answer it.
 func (s survey[T]) run(ctx context.Context, p *plugin) (coverage fleet.Coverage, _ error) {
 	var agents map[string]agentPod
-	var noAgents error
+	var findErr error
 	var finding sync.WaitGroup
-	finding.Go(func() { agents, noAgents = p.findAgents(ctx, "") })
+	finding.Go(func() { agents, findErr = p.findAgents(ctx, "") })
 	nodes, err := s.listNodes(ctx, p)
 	finding.Wait()
 	if err != nil {
@@ -68,7 +68,8 @@ func (s survey[T]) run(ctx context.Context, p *plugin) (coverage fleet.Coverage,
 	var taking sync.Mutex
 	for i := range nodes {
 		asking.Go(func() error {
-			r, err := reply[T]{node: &nodes[i], agent: agents[nodes[i].Name]}, noAgents
+			// If the agents could not be listed, that is every node's reason for not answering.
+			r, err := reply[T]{node: &nodes[i], agent: agents[nodes[i].Name]}, findErr
 			if err == nil {
 				r.answer, err = s.askOne(ctx, p, r.node, r.agent)
 			}
@@ -129,8 +130,9 @@ func (s survey[T]) askOne(ctx context.Context, p *plugin, node *corev1.Node, age
 	return answer, errors.New(reasonOf(err))
 }
 
-// runForASum is run for an answer that would be all zeros, and so false, if no node gave its part.
-func (s survey[T]) runForASum(ctx context.Context, p *plugin) (fleet.Coverage, error) {
+// runNeedingAnAnswer is run, and also fails if no node at all answered. It is for the commands that add the answers up,
+// which would otherwise print a false "0 B" or "no incidents".
+func (s survey[T]) runNeedingAnAnswer(ctx context.Context, p *plugin) (fleet.Coverage, error) {
 	coverage, err := s.run(ctx, p)
 	if err == nil && coverage.NodeCount > 0 && len(coverage.Unanswered) == coverage.NodeCount {
 		first := slices.Min(slices.Collect(maps.Keys(coverage.Unanswered)))

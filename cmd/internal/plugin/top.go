@@ -34,7 +34,7 @@ func (p *plugin) newTopCommand() *cobra.Command {
 			if len(args) == 0 {
 				return p.topOfAll(cmd)
 			}
-			return p.answer(cmd, question{node: nodeName(args[0])}, func(agent *api.Client) error { return p.topOf(cmd, agent) })
+			return p.askAndPrint(cmd, question{node: nodeName(args[0])}, func(agent *api.Client) error { return p.topOf(cmd, agent) })
 		},
 	}
 	p.addSelectorFlag(cmd)
@@ -52,7 +52,8 @@ func (p *plugin) topOf(cmd *cobra.Command, agent *api.Client) error {
 	return render.LiveTop(cmd.Context(), p.order, topSourceOf(cmd.Context(), agent))
 }
 
-// A live view of all nodes rests between two readings: for minRest, or for restPerNode each, so that it stays a small load.
+// A live view of all nodes pauses between two readings, so that it stays a small load on the API server. The pause is
+// restPerNode for each node and at least minRest: 2 s for up to 100 nodes, and 20 s for 1,000.
 const minRest, restPerNode = 2 * time.Second, 20 * time.Millisecond
 
 func (p *plugin) topOfAll(cmd *cobra.Command) error {

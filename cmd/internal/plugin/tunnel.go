@@ -37,7 +37,7 @@ func (p *plugin) clientOf(agent agentPod) *api.Client {
 }
 
 func (p *plugin) connectTo(ctx context.Context, agent agentPod) (net.Conn, error) {
-	if why := agent.cannotAnswer(); why != "" {
+	if why := agent.whyCannotAnswer(); why != "" {
 		return nil, errors.New(why)
 	}
 	conn, err := p.forward(ctx, agent)
@@ -114,6 +114,7 @@ func newTunnelTLS(config *rest.Config) (*tls.Config, error) {
 	return tlsConfig, err
 }
 
+// dial opens a port-forward to the agent's port for readers, and returns its data stream as a connection.
 func (p *plugin) dial(agent agentPod) (net.Conn, error) {
 	session, err := p.openSession(agent)
 	if err != nil {
@@ -150,6 +151,8 @@ type tunnel struct {
 	complaint chan string
 }
 
+// Read reads from the data stream. When a forward fails, that stream just ends, and the reason comes on the error
+// stream. So after an error Read waits up to a second for the kubelet's complaint, and returns that instead.
 func (t *tunnel) Read(buffer []byte) (int, error) {
 	n, err := t.Conn.Read(buffer)
 	if err == nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/cmd/internal/cli"
 	"github.com/plimsoll-io/plimsoll/cmd/internal/render"
+	"github.com/plimsoll-io/plimsoll/cmd/internal/why"
 )
 
 const nameForms = "A NAME is written as for kubectl, with -n or -A and perhaps its kind before it, or as NAMESPACE/NAME."
@@ -27,28 +28,41 @@ func (p *plugin) newWhyCommand() *cobra.Command {
 		ValidArgsFunction: p.completeNames(kindPod, kindClaim, kindVolume, kindNode),
 		PreRunE:           p.connect,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			asked := &agentsAsked{plugin: p, ctx: cmd.Context(), details: details}
+			asked := &whyRun{plugin: p, ctx: cmd.Context(), details: details}
 			answer, err := asked.answer(joinKind(args)[0])
 			if err != nil || cmd.Context().Err() != nil {
 				return errors.Join(err, cmd.Context().Err())
 			}
-			page, result := "", whyResult{}
-			if answer != nil {
-				page = render.Diagnosis(*answer, time.Now(), p.output.Width())
-			}
-			if answer == nil || details {
-				page = strings.Join(slices.Insert(asked.pages, 0, page), "\n")
-			}
-			if len(asked.results) > 0 {
-				result, result.Elsewhere = asked.results[0], asked.results[1:]
-			}
-			result.Answer = answer
-			return cli.WriteResult(cmd, p.output, result, strings.TrimPrefix(page, "\n"))
+			return cli.WriteResult(cmd, p.output, asked.result(answer), asked.page(answer))
 		},
 	}
 	p.addNameFlags(cmd)
 	cli.AddDetailsFlag(cmd.Flags(), &details)
 	return cmd
+}
+
+// result returns the JSON of why. The first agent that was asked is at the top, beside the answer, and any others are
+// under Elsewhere.
+func (a *whyRun) result(answer *why.Answer) (result whyResult) {
+	if len(a.results) > 0 {
+		result = a.results[0]
+		result.Elsewhere = a.results[1:]
+	}
+	result.Answer = answer
+	return result
+}
+
+// page returns the text of why. Each agent's own page follows the answer with --details. Those pages are all there is
+// if answer is nil, as it is for a name that only agents know.
+func (a *whyRun) page(answer *why.Answer) string {
+	page := ""
+	if answer != nil {
+		page = render.Diagnosis(*answer, time.Now(), a.output.Width())
+	}
+	if answer == nil || a.details {
+		page = strings.Join(slices.Insert(a.pages, 0, page), "\n")
+	}
+	return strings.TrimPrefix(page, "\n")
 }
 
 func oneName(_ *cobra.Command, args []string) error {

@@ -18,11 +18,14 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
+// This file joins the why command (why.go) to package why. That package reasons from the API server's objects, and
+// calls back here when it needs a node's agent: replyOf asks about a volume, and historyOf about an eviction.
+
 // whyTimeout allows for the agent's look at every process of a large node.
 const whyTimeout = 45 * time.Second
 
-// whyResult is the JSON of one node's part in an answer: a volume, or else what the API server last knew. The first has the
-// answer as a whole, and the parts of the other nodes.
+// whyResult is the JSON of what one node said: Volume if its agent answered, and otherwise LastKnown. Only the
+// outermost one has Answer, and the other nodes' results in Elsewhere.
 type whyResult struct {
 	Answer *why.Answer `json:"answer,omitempty"`
 	*api.Volume
@@ -31,8 +34,9 @@ type whyResult struct {
 	Elsewhere []whyResult `json:"elsewhere,omitempty"`
 }
 
-// agentsAsked keeps what each agent has said during one question, as JSON and as text.
-type agentsAsked struct {
+// whyRun is one run of the why command. It keeps what each agent has said, for the JSON in results and for the text in
+// pages.
+type whyRun struct {
 	*plugin
 	ctx     context.Context
 	details bool
@@ -42,7 +46,7 @@ type agentsAsked struct {
 
 // answer finds what a word stands for, and has package why answer for it. It returns nil for a name that only agents know,
 // such as a path. What they said is then in results and pages.
-func (a *agentsAsked) answer(word string) (*why.Answer, error) {
+func (a *whyRun) answer(word string) (*why.Answer, error) {
 	inquiry := why.New(a.ctx, a.client, a.replyOf)
 	inquiry.AlsoOn, inquiry.History = nodeName(a.node), a.historyOf
 	var workloadErr error
@@ -75,6 +79,7 @@ func (a *agentsAsked) answer(word string) (*why.Answer, error) {
 	case !errors.Is(err, errNoObject):
 		return nil, err
 	}
+	// No such object exists, but a deleted claim or volume may still be stuck on a node, whose condition then names it.
 	for _, known := range []string{n.namespace + "/" + n.name, n.name} {
 		if nodes, _ := inquiry.NodesStuckOn(known); len(nodes) > 0 {
 			return a.askOnlyTheNode(inquiry, known, nodes[0])
@@ -84,7 +89,7 @@ func (a *agentsAsked) answer(word string) (*why.Answer, error) {
 }
 
 // getWorkload reads a workload of the namespace or, with -A, of the one namespace that has it.
-func (a *agentsAsked) getWorkload(kind, name string) (why.Workload, error) {
+func (a *whyRun) getWorkload(kind, name string) (why.Workload, error) {
 	namespace := a.namespace
 	if namespace == "" {
 		found, err := a.findWorkload(a.ctx, kind, name)
@@ -101,7 +106,7 @@ func (a *agentsAsked) getWorkload(kind, name string) (why.Workload, error) {
 }
 
 // askOnlyTheNode asks one agent about a path, a handle or an object that has gone.
-func (a *agentsAsked) askOnlyTheNode(inquiry *why.Inquiry, name, node string) (*why.Answer, error) {
+func (a *whyRun) askOnlyTheNode(inquiry *why.Inquiry, name, node string) (*why.Answer, error) {
 	if answer, isSilent := inquiry.OnASilentNode(name, node); isSilent {
 		return &answer, nil
 	}
@@ -110,7 +115,7 @@ func (a *agentsAsked) askOnlyTheNode(inquiry *why.Inquiry, name, node string) (*
 }
 
 // replyOf is a why.AskAgent. Its error means that the agent could not be reached.
-func (a *agentsAsked) replyOf(node, name string) (why.Reply, error) {
+func (a *whyRun) replyOf(node, name string) (why.Reply, error) {
 	result, report, err := a.askAndKeep(node, name)
 	switch {
 	case result.LastKnown != nil, apierrors.IsForbidden(err), report == nil:
@@ -122,10 +127,11 @@ func (a *agentsAsked) replyOf(node, name string) (why.Reply, error) {
 	return why.Reply{Report: report, Volume: *result.Volume}, nil
 }
 
-// historyOf is a why.AskHistory.
-func (a *agentsAsked) historyOf(pod *corev1.Pod) (incident api.Incident, _ error) {
+// historyOf is a why.AskHistory. A search returns incidents in brief, so the latest one that lost the pod is then
+// fetched whole.
+func (a *whyRun) historyOf(pod *corev1.Pod) (incident api.Incident, _ error) {
 	lastKnown, err := a.ask(a.ctx, question{node: pod.Spec.NodeName}, func(agent *api.Client) error {
-		// An hour more allows for clocks that differ.
+		// The search goes back to the pod's creation, and an hour further in case the clocks differ.
 		found, err := agent.Search(a.ctx, api.Search{Namespace: pod.Namespace, Pod: pod.Name, Since: time.Since(pod.CreationTimestamp.Time) + time.Hour})
 		losses := slices.DeleteFunc(found.Incidents, func(i api.Incident) bool { return len(i.Details.Lost) == 0 })
 		if len(losses) > 0 {
@@ -153,7 +159,7 @@ func whyNotAsked(lastKnown *fleet.LastKnown, err error) error {
 //   - It gave its report and then failed: there is a report and an error.
 //   - It is absent or silent: result has LastKnown, which is what the API server knows of the node.
 //   - It could not be looked for: there is only an error.
-func (a *agentsAsked) askAndKeep(node, name string) (result whyResult, report *api.Report, err error) {
+func (a *whyRun) askAndKeep(node, name string) (result whyResult, report *api.Report, err error) {
 	var page string
 	result.Node = node
 	result.LastKnown, err = a.ask(a.ctx, question{node: node}, func(agent *api.Client) (err error) {

@@ -6,25 +6,22 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/agent/cluster"
-	"github.com/plimsoll-io/plimsoll/cmd/internal/cli"
-	"github.com/plimsoll-io/plimsoll/cmd/internal/fleet"
-	"github.com/plimsoll-io/plimsoll/cmd/internal/render"
-	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
-// workloadKind is a maker of pods that Kubernetes itself has.
+// This file finds a workload, such as a Deployment, by its kind and name.
+
+// workloadKind describes a kind of workload that is built into Kubernetes. path and resource are its place in the API.
 type workloadKind struct {
 	path, resource string
-	// template is the fields that lead from its spec to that of its pods. A Job has none here, since its pods cannot be changed.
+	// template is the path from the workload's spec to its pod template, for use in a patch. It is nil for a Job, whose
+	// template cannot be changed.
 	template []string
 }
 
@@ -37,6 +34,8 @@ var workloadKinds = map[string]workloadKind{
 	"CronJob":               {"/apis/batch/v1", "cronjobs", []string{"jobTemplate", "spec", "template"}},
 	"Job":                   {"/apis/batch/v1", "jobs", nil},
 }
+
+func isBuiltInWorkload(kind string) bool { return workloadKinds[kind].resource != "" }
 
 // workload is one that was found, with the containers that its pods have.
 type workload struct {
@@ -61,7 +60,7 @@ type workloadList struct {
 // findWorkload looks a workload up in the namespace, or in all. A kind that Kubernetes does not have is known by its pods.
 func (p *plugin) findWorkload(ctx context.Context, kind, name string) (workload, error) {
 	find := p.workloadsByPods
-	if workloadKinds[kind].resource != "" {
+	if isBuiltInWorkload(kind) {
 		find = p.workloadsNamed
 	}
 	switch found, err := find(ctx, kind, name); {
@@ -78,6 +77,8 @@ func (p *plugin) findWorkload(ctx context.Context, kind, name string) (workload,
 	}
 }
 
+// workloadsNamed reads a built-in workload from the API server. It asks for JSON, so that one type can decode every
+// kind.
 func (p *plugin) workloadsNamed(ctx context.Context, kind, name string) (found []workload, _ error) {
 	of := workloadKinds[kind]
 	document, err := p.client.Core.Get().AbsPath(of.path).Namespace(p.namespace).Resource(of.resource).
@@ -88,7 +89,8 @@ func (p *plugin) workloadsNamed(ctx context.Context, kind, name string) (found [
 	}
 	for _, item := range list.Items {
 		w := workload{item.Metadata.Namespace, api.NewWorkload(kind, name), slices.Concat(item.Spec.Template.Spec.Containers, item.Spec.JobTemplate.Spec.Template.Spec.Containers)}
-		// The peaks belong to what outlasts a ReplicaSet or a Job, and so does a patch.
+		// A ReplicaSet or a Job stands for the Deployment or CronJob that owns it. The agents keep peaks under the
+		// owner's name, and a patch must go to the owner too.
 		if owner := metav1.GetControllerOf(&item.Metadata); owner != nil && (owner.Kind == "Deployment" || owner.Kind == "CronJob") {
 			w.name = api.NewWorkload(owner.Kind, owner.Name)
 		}
@@ -97,6 +99,8 @@ func (p *plugin) workloadsNamed(ctx context.Context, kind, name string) (found [
 	return found, err
 }
 
+// workloadsByPods finds a custom workload by the owners of the pods, once in each namespace. The kind may be typed as
+// kubectl takes it, such as rollout, rollouts or rollouts.argoproj.io.
 func (p *plugin) workloadsByPods(ctx context.Context, kind, name string) (found []workload, _ error) {
 	kind, _, _ = strings.Cut(kind, ".")
 	err := p.eachPod(ctx, p.namespace, func(pod *corev1.Pod) {
@@ -124,52 +128,4 @@ func (p *plugin) eachPod(ctx context.Context, namespace string, visit func(*core
 			return nil
 		}
 	}
-}
-
-func (p *plugin) showWorkload(cmd *cobra.Command, w workload, heldFor time.Duration) (err error) {
-	answer := fleet.Workload{Version: fleet.Version, Namespace: w.namespace, Name: w.name, Pods: []fleet.PodOnNode{}, Peaks: []fleet.PeakOnNode{}}
-	if answer.Coverage, err = p.surveyUsage(cmd.Context(), api.UsageQuery{Namespace: w.namespace, Workload: w.name}, answer.Add); err != nil {
-		return err
-	}
-	unseen, err := p.podsOnSilentNodes(cmd.Context(), w, answer.Unanswered)
-	if err != nil {
-		return fmt.Errorf("some nodes did not answer, and which pods they have cannot be told: %w", err)
-	}
-	var containers []string
-	for _, c := range w.containers {
-		containers = append(containers, c.Name)
-	}
-	answer.Suggest(containers, heldFor, unseen)
-	answer.Command = patchCommand(w, answer.Suggestion)
-	return cli.WriteResult(cmd, p.output, answer, render.Workload(answer, p.output == cli.Wide, time.Now(), p.output.Width()))
-}
-
-func (p *plugin) podsOnSilentNodes(ctx context.Context, w workload, silent fleet.Reasons) (names []string, _ error) {
-	if len(silent) == 0 {
-		return nil, nil
-	}
-	err := p.eachPod(ctx, w.namespace, func(pod *corev1.Pod) {
-		if silent[pod.Spec.NodeName] != "" && cluster.WorkloadOf(pod) == w.name {
-			names = append(names, pod.Name)
-		}
-	})
-	return names, err
-}
-
-// patchCommand returns the command that gives a workload's containers their values, or "" if there is none.
-func patchCommand(w workload, values []fleet.Values) string {
-	kind, name := w.name.Split()
-	template := workloadKinds[kind].template
-	if len(values) == 0 || template == nil {
-		return ""
-	}
-	var containers []string
-	for _, v := range values {
-		containers = append(containers, fmt.Sprintf(`{"name":%q,"resources":{"requests":{"ephemeral-storage":%q},"limits":{"ephemeral-storage":%q}}}`, v.Container, v.Request, v.Limit))
-	}
-	patch := `{"containers":[` + strings.Join(containers, ",") + `]}`
-	for _, field := range slices.Backward(slices.Concat([]string{"spec"}, template, []string{"spec"})) {
-		patch = fmt.Sprintf(`{%q:%s}`, field, patch)
-	}
-	return text.Shell("kubectl", "patch", strings.ToLower(kind)+"/"+name, "-n", w.namespace, "-p", patch)
 }

@@ -57,7 +57,8 @@ func within(seconds *float64, limit time.Duration) bool {
 	return seconds != nil && *seconds <= limit.Seconds()
 }
 
-// countdown formats the time until a disk or a pod reaches the eviction line. Zero means that it has.
+// countdown formats the time until a disk or a pod reaches the eviction line, or a claim is full. Zero means that it
+// has.
 func countdown(seconds *float64) string {
 	switch {
 	case within(seconds, 0):

@@ -17,7 +17,8 @@ import (
 const (
 	// maxEntryRows is how many files du lists, and how many folders.
 	maxEntryRows = 15
-	// An entry that does not grow is left out if it has under one part in minorShare of the largest.
+	// minorShare is the divisor for "too small to mention": under 1% of the largest entry, or of a filesystem's used
+	// space.
 	minorShare = 100
 )
 
@@ -34,27 +35,29 @@ func Progress(c api.Contents, now time.Time) string {
 	return fmt.Sprintf("Walking: %s in %s inodes after %s", text.Bytes(c.WalkedBytes), text.Count(c.WalkedInodes), text.Duration(now.Sub(c.Time)))
 }
 
-// printContents writes the trees, the files and the folders, and shortens the tables to come near to height lines.
+// printContents writes the tables of a walk: its trees (the places that the name stands for, such as a pod's
+// emptyDirs), and then the files, the folders and the deleted files. It shortens them to come near to height lines.
 func printContents(p *page, c api.Contents, order Order, height int) {
 	// A table needs a gap, a header, and perhaps a count of the rows left out.
 	const frameLines = 3
-	share := func(tables int) int { return max((height-p.lines()-len(c.Gaps))/tables-frameLines, 1) }
+	// rowsFor divides the lines that are still free among the tables that are yet to come, and returns the rows of one.
+	rowsFor := func(tables int) int { return max((height-p.lines()-len(c.Gaps))/tables-frameLines, 1) }
 	t := table{header: []string{"TREE", "USED", "INODES", "GROWTH", "SEEN AT"}, right: []int{1, 2, 3}}
 	for _, tree := range highestFirst(c.Trees, order.ofTree) {
 		t.printableRow(tree.Name, size(tree.UsedBytes), count(tree.InodesUsed), growth(tree.BytesPerSecond), cmp.Or(tree.ContainerPath, noValueCell))
 		t.detail("not walked", tree.Problem)
 	}
-	p.shortTable(t, share(3), "Trees")
+	p.shortTable(t, rowsFor(3), "Trees")
 	if len(c.Claims) > 0 {
 		p.gap()
 		p.wrap("", "Its claims were not walked. Name one to look inside: "+strings.Join(c.Claims, ", "))
 	}
-	// Every file is one inode.
+	// Every file is one inode, so a list of files by inodes would say nothing.
 	if order != ByInodes {
-		printEntries(p, "FILE", chooseEntries(c.Files, c, order, min(share(2), maxEntryRows)), c, order)
+		printEntries(p, "FILE", chooseEntries(c.Files, c, order, min(rowsFor(2), maxEntryRows)), c, order)
 	}
-	printEntries(p, "FOLDER", chooseEntries(c.Folders, c, order, min(share(1), maxEntryRows)), c, order)
-	printDeleted(p, c, min(share(1), maxEntryRows))
+	printEntries(p, "FOLDER", chooseEntries(c.Folders, c, order, min(rowsFor(1), maxEntryRows)), c, order)
+	printDeleted(p, c, min(rowsFor(1), maxEntryRows))
 	printBeyondFiles(p, c)
 	if len(c.Gaps) > 0 {
 		p.gap()
@@ -99,8 +102,9 @@ func printBeyondFiles(p *page, c api.Contents) {
 	}
 }
 
-// chooseEntries returns, in order, at most limit entries that matter beside the largest of all. Up to half of the
-// places go to those that grow fastest, however small they are.
+// chooseEntries picks at most limit entries to list, and returns them in order. Up to half of the places go to those
+// that grow fastest, however small they are, since they may be what fills the disk. An entry that does not grow is left
+// out if it is minor beside the largest file or folder.
 func chooseEntries(entries []api.Entry, c api.Contents, order Order, limit int) []api.Entry {
 	amount := BySize.ofEntry
 	if order == ByInodes {

@@ -10,10 +10,12 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
-// A few names stand for a list of nodes or pods, and a few spells for a rehearsal.
+// Without -o wide, a list of nodes is cut to fewNames, and the rehearsal's table to fewSpells rows. A list of pods is
+// always cut to fewNames.
 const fewNames, fewSpells = 3, 5
 
-// Health shows the state of an install, each problem with its mend, and the rehearsal of enforcing over the last span of time.
+// Health is the page of doctor. It shows how the agents are set up, each problem with its mend, and the rehearsal.
+// since is how far back the rehearsal looks, and all is true for -o wide.
 func Health(h fleet.Health, since time.Duration, all bool, now time.Time, width int) string {
 	p := newPage(now, width)
 	some := func(names []string) string {
@@ -54,6 +56,8 @@ func Health(h fleet.Health, since time.Duration, all bool, now time.Time, width 
 	return p.String()
 }
 
+// printRehearsal compares the pods that the agents in observe mode planned to evict with those that the kubelet
+// evicted. Each row is a spell, which is one incident of disk pressure on one node.
 func printRehearsal(p *page, r *fleet.Rehearsal, since time.Duration, all bool) {
 	p.gap()
 	p.wrap("", "Is enforce safe? "+map[fleet.Verdict]string{

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -45,8 +46,9 @@ func Explanation(record records.Record, width int) string {
 	return p.String()
 }
 
-// planOf makes a record's plan again from its facts. That of an earlier planner is taken as it is, with its victims and then
-// the other pods for a ranking.
+// planOf returns the plan to show for a record. A record has the planner's inputs, so the plan is normally computed
+// again. A record from an earlier version of the planner cannot be replayed, so its stored plan is used. That has no
+// ranking, so one is made up of its victims and then the other pods.
 func planOf(record records.Record) eviction.Plan {
 	if !record.Replayable() {
 		plan := record.Plan
@@ -79,13 +81,16 @@ func explainPressure(p *page, pressure *eviction.Pressure) {
 		p.wrap("", "Unused images and dead containers hold "+amount(garbage.Size)+".")
 	}
 	d := pressure.Disk
+	// Pressure ends when the free space is back at the line plus the minimum reclaim, as it does for the kubelet.
 	if short := pressure.Line.Level + pressure.Line.Reclaim - d.Free; short > 0 {
 		p.wrap("", "Freeing "+amount(short)+" would end the pressure for now.")
 		if pressure.Need > short {
 			p.wrap("", "To keep it so at the present growth, the victims must free or stop "+amount(pressure.Need)+".")
 		}
 	}
-	if seconds := float64(d.Free-d.Backstop) / d.Growth; d.Growth > 0 && seconds > 0 && seconds < longestForecast.Seconds() {
+	// The backstop is the kubelet's own hard threshold. It is 0 if there is none.
+	seconds := float64(d.Free-d.Backstop) / d.Growth
+	if d.Growth > 0 && seconds > 0 && seconds < longestForecast.Seconds() {
 		end := "is full"
 		if d.Backstop > 0 {
 			end = "reaches the kubelet's own line"
@@ -164,4 +169,26 @@ func explainKubelet(p *page, record records.Record) {
 	if unplanned > 0 && record.Mode == string(api.EvictionObserve) && record.Plan.Decision == eviction.Evict {
 		p.wrap("", fmt.Sprintf("Enforce would have saved %d of these %d.", unplanned, len(record.Kubelet)))
 	}
+}
+
+// Explanations replays the decisions of an incident that have their records.
+func Explanations(i api.Incident, width int) (string, error) {
+	var pages []string
+	for _, d := range i.Details.Decisions {
+		if d.Record == nil {
+			continue
+		}
+		record, err := records.Read(bytes.NewReader(d.Record))
+		if err != nil {
+			return "", fmt.Errorf("the decision of %s: %w", d.Time.UTC().Format(dayLayout), err)
+		}
+		pages = append(pages, Explanation(record, width))
+	}
+	if len(pages) == 0 {
+		return "", fmt.Errorf("the incident %s has no record of an eviction decision; \"history\" shows what it has", i.ID)
+	}
+	if without := len(i.Details.Decisions) - len(pages); without > 0 {
+		pages = append(pages, fmt.Sprintf("There was no room for the records of %d more decisions.\n", without))
+	}
+	return strings.Join(pages, "\n"+strings.Repeat("-", 40)+"\n\n"), nil
 }

@@ -2,7 +2,6 @@ package render
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -12,24 +11,22 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
-const (
-	// maxNodesNamed is how many nodes are named for one reason not to answer. The JSON has all of them.
-	maxNodesNamed = 20
-	// reportOldAfter allows for the difference between a node's clock and this machine's.
-	reportOldAfter = time.Minute
-)
+// reportOldAfter is the age from which a node's numbers get a warning. It is long enough to allow for a difference
+// between the node's clock and this machine's.
+const reportOldAfter = time.Minute
 
-// Fleet shows the disks of all nodes, in the order given. With the cluster's view it adds the volumes that wait, and the leases and
-// blockers: all of them if they were asked for, and otherwise those of the nodes that are leaving or down.
-func Fleet(nodes []fleet.Node, view *api.Cluster, isAsked bool, now time.Time, width int) string {
+// Fleet shows the disks of all nodes, in the order given. view is the cluster's view of leases, blockers and waiting
+// volumes, and may be nil. With withBlockers every node's lease and blockers are shown, and otherwise only those of the
+// nodes that are leaving or down.
+func Fleet(nodes []fleet.Node, view *api.Cluster, withBlockers bool, now time.Time, width int) string {
 	p := newPage(now, width)
-	p.table(fleetTable(p, nodes, view, isAsked))
+	p.table(fleetTable(p, nodes, view, withBlockers))
 	printUnanswered(p, fleet.CoverageOf(nodes))
 	if view == nil {
 		return p.String()
 	}
 	printWaiting(p, view)
-	if isAsked || slices.ContainsFunc(view.Nodes, func(n api.ClusterNode) bool { return n.Lease == api.LeaseExpired }) {
+	if withBlockers || slices.ContainsFunc(view.Nodes, func(n api.ClusterNode) bool { return n.Lease == api.LeaseExpired }) {
 		p.gap()
 		printVerdict(p, view)
 	}
@@ -112,51 +109,4 @@ func fullness(s fleet.Space) string {
 		return percent(share) + " inodes"
 	}
 	return percent(share)
-}
-
-// printUnanswered names the nodes that did not answer, by reason.
-func printUnanswered(p *page, c fleet.Coverage) { printByReason(p, "No numbers from ", c.Unanswered) }
-
-func printByReason(p *page, lead string, reasons fleet.Reasons) {
-	nodes := map[string][]string{}
-	for _, node := range slices.Sorted(maps.Keys(reasons)) {
-		nodes[reasons[node]] = append(nodes[reasons[node]], node)
-	}
-	if len(nodes) > 0 {
-		p.gap()
-	}
-	for _, reason := range slices.Sorted(maps.Keys(nodes)) {
-		p.wrap("", lead+text.Some(nodes[reason], maxNodesNamed)+": "+reason)
-	}
-}
-
-// onNodes says how much of the cluster an answer is for.
-func onNodes(c fleet.Coverage) string {
-	if lacking := len(c.Unanswered); lacking > 0 {
-		return fmt.Sprintf("on the %d of %s that answered", c.NodeCount-lacking, counted(c.NodeCount, "node"))
-	}
-	return "on " + counted(c.NodeCount, "node")
-}
-
-// LastKnown shows what the API server holds of a node whose agent cannot be asked.
-func LastKnown(known fleet.LastKnown, now time.Time, width int) string {
-	p := newPage(now, width)
-	p.wrap("", "The agent on node "+known.Node+" cannot be asked: "+known.Missing[0].Reason)
-	p.wrap("", "This is what the API server last heard, and it may no longer be true.")
-	conditions := table{header: []string{"CONDITION", "STATUS", "REASON", "FOR", "HEARD"}, right: []int{3, 4}, shrink: 2}
-	for _, c := range known.Conditions {
-		conditions.row(string(c.Type), string(c.Status), c.Reason, p.age(c.Since), p.age(c.Heard)+" ago")
-		if (c.Status == api.StatusTrue) != (c.Type == "Ready") {
-			conditions.note(c.Message)
-		}
-	}
-	p.table(conditions)
-	events := table{header: []string{"EVENT", "ON", "AGO"}, right: []int{2}, shrink: 1}
-	for _, e := range known.Events {
-		events.row(e.Reason, e.Object, p.age(e.Time))
-		events.note(e.Message)
-	}
-	p.table(events)
-	printMissing(p, known.Missing[1:])
-	return p.String()
 }

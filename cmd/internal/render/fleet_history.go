@@ -8,10 +8,11 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
-// FleetHistory lists the incidents that a search of all nodes has found, the newest last. of says what was searched for, as " of pod a/b".
-func FleetHistory(h fleet.History, of string, since time.Duration, all bool, now time.Time, width int) string {
+// FleetHistory lists the incidents that a search of all nodes has found, the newest last. subject says what was
+// searched for, in words that follow "Incidents", such as " of the pod db-0". all is true for -o wide.
+func FleetHistory(h fleet.History, subject string, since time.Duration, all bool, now time.Time, width int) string {
 	p := newPage(now, width)
-	p.wrap("", fmt.Sprintf("Incidents%s in the last %s, %s: %d.", of, text.Duration(since), onNodes(h.Coverage), len(h.Incidents)+h.Omitted))
+	p.wrap("", fmt.Sprintf("Incidents%s in the last %s, %s: %d.", subject, text.Duration(since), onNodes(h.Coverage), len(h.Incidents)+h.Omitted))
 	shown := h.Incidents
 	if !all {
 		shown = shown[max(len(shown)-maxFleetRows, 0):]

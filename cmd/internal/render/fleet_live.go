@@ -48,16 +48,18 @@ type fleetModel struct {
 	// opened is that node's top while it is open, and close ends its connection.
 	opened *topModel
 	close  func()
-	// openings counts the times that a node was opened.
+	// openings counts the times that a node was opened, and so numbers the present opening. See fromOpened.
 	openings int
 }
 
-// fromOpened is a message for the node that was opened at some time. It may arrive after that has been closed.
+// fromOpened wraps a message for the top of an opened node. If the user closes n1 and opens n2, a report of n1 may
+// still be on its way. It carries the number of its opening, so that Update can drop it.
 type fromOpened struct {
 	opening int
 	msg     tea.Msg
 }
 
+// Init schedules the next reading. Update calls it again after each one.
 func (m fleetModel) Init() tea.Cmd {
 	return tea.Tick(m.source.Rest, func(at time.Time) tea.Msg {
 		nodes, err := m.source.Read()
@@ -94,6 +96,7 @@ func (m fleetModel) press(msg tea.KeyPressMsg) (tea.Model, tea.Cmd) {
 	case key == "q", key == "ctrl+c", key == "esc" && m.opened == nil:
 		return m, tea.Quit
 	case key == "esc" && m.opened.inside == nil && !m.opened.showsIO:
+		// The node's top is at its first screen. On a deeper one it handles Escape itself.
 		m.close()
 		m.opened = nil
 	case m.opened != nil:
@@ -112,12 +115,14 @@ func (m fleetModel) press(msg tea.KeyPressMsg) (tea.Model, tea.Cmd) {
 	return m, nil
 }
 
+// passOn hands a message to the top of the opened node.
 func (m fleetModel) passOn(msg tea.Msg) (tea.Model, tea.Cmd) {
 	top, cmd := m.opened.Update(msg)
 	m.opened = new(top.(topModel))
 	return m, m.forOpened(cmd)
 }
 
+// forOpened wraps a command of the opened node's top, so that its result comes back as a fromOpened.
 func (m fleetModel) forOpened(cmd tea.Cmd) tea.Cmd {
 	if cmd == nil {
 		return nil
@@ -125,12 +130,12 @@ func (m fleetModel) forOpened(cmd tea.Cmd) tea.Cmd {
 	return func() tea.Msg { return fromOpened{m.openings, cmd()} }
 }
 
-// cursorAt is the first row until the cursor is moved, and if its node has gone.
+// cursorAt returns the index of the chosen node. It is 0 until the cursor is moved, and if that node has gone.
 func (m fleetModel) cursorAt() int {
 	return max(slices.IndexFunc(m.nodes, func(n fleet.Node) bool { return n.Name == m.cursor }), 0)
 }
 
-// lines returns the page from the node with an index on.
+// lines returns the lines of the page, starting with the node at the index first.
 func (m fleetModel) lines(first int) []string {
 	p := newPage(m.at, m.width)
 	p.styled = true
@@ -143,7 +148,8 @@ func (m fleetModel) lines(first int) []string {
 	return strings.Split(p.String(), "\n")
 }
 
-// firstShown returns the earliest node from which the screen still reaches the cursor. A node's notes take lines too.
+// firstShown returns the index of the node at the top of the screen. It goes up from the cursor for as long as the rows
+// still fit. Each try lays the table out, since a node's notes take lines too.
 func (m fleetModel) firstShown() int {
 	first := m.cursorAt()
 	for ; first > 0; first-- {

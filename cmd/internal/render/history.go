@@ -1,7 +1,6 @@
 package render
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -10,7 +9,6 @@ import (
 	"time"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
-	"github.com/plimsoll-io/plimsoll/internal/records"
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
@@ -43,7 +41,9 @@ func History(h api.History, now time.Time, width int) string {
 }
 
 func podsLost(i api.Incident) string {
-	switch unseen := i.LossesUnseen || i.Interrupted && i.Kind == api.IncidentDiskPressure; {
+	// Pods may have been evicted while the agent was not watching, and the count is then only a lower bound.
+	stoppedUnderPressure := i.Interrupted && i.Kind == api.IncidentDiskPressure
+	switch unseen := i.LossesUnseen || stoppedUnderPressure; {
 	case unseen && i.PodsLost == 0:
 		return noValueCell
 	case unseen:
@@ -93,6 +93,7 @@ func Incident(i api.Incident, now time.Time, width int) string {
 	return p.String()
 }
 
+// grownTable lists the owners or the folders that grew during an incident. what is the title of its first column.
 func grownTable(what string, list []api.Grown) table {
 	t := table{header: []string{what, "KIND", "GREW BY", "NEW FILES", "AT MOST"}, right: []int{2, 3, 4}, shrink: 0}
 	for _, g := range list {
@@ -138,26 +139,4 @@ func (p *page) timeline(d api.IncidentDetails) {
 func lossWords(lost api.LostPod) string {
 	by := map[string]string{"kubelet": "The kubelet", "plimsoll": "Plimsoll"}[lost.By]
 	return strings.Join(strings.Fields(fmt.Sprintf("%s evicted %s. %s %s", cmp.Or(by, lost.By), lost.Pod, lost.Why, lost.Grew)), " ")
-}
-
-// Explanations replays the decisions of an incident that have their records.
-func Explanations(i api.Incident, width int) (string, error) {
-	var pages []string
-	for _, d := range i.Details.Decisions {
-		if d.Record == nil {
-			continue
-		}
-		record, err := records.Read(bytes.NewReader(d.Record))
-		if err != nil {
-			return "", fmt.Errorf("the decision of %s: %w", d.Time.UTC().Format(dayLayout), err)
-		}
-		pages = append(pages, Explanation(record, width))
-	}
-	if len(pages) == 0 {
-		return "", fmt.Errorf("the incident %s has no record of an eviction decision; \"history\" shows what it has", i.ID)
-	}
-	if without := len(i.Details.Decisions) - len(pages); without > 0 {
-		pages = append(pages, fmt.Sprintf("There was no room for the records of %d more decisions.\n", without))
-	}
-	return strings.Join(pages, "\n"+strings.Repeat("-", 40)+"\n\n"), nil
 }

@@ -42,7 +42,8 @@ func printIO(p *page, io api.IO, isWide bool) {
 	}
 	// A disk that is neither the node's nor a claim's matters only while it works.
 	disks := slices.DeleteFunc(slices.Clone(io.Disks), func(d api.DiskIO) bool {
-		return !isWide && len(d.Roles)+len(d.Claims) == 0 && d.Healthy && d.Activity.Operations() == 0
+		isNodesOrClaims := len(d.Roles)+len(d.Claims) > 0
+		return !isWide && !isNodesOrClaims && d.Healthy && d.Activity.Operations() == 0
 	})
 	limit := maxIORows
 	if isWide {
@@ -86,6 +87,7 @@ func printDisksIO(p *page, disks []api.DiskIO) {
 		}
 		t.note(strings.TrimSpace(holdings(d) + " " + state))
 		for _, c := range d.Claims {
+			// A claim gets a row of its own only if it shares the disk. Otherwise the disk's row says it all.
 			if c.Activity != nil && len(d.Claims)+len(d.Mountpoints) > 1 {
 				row("  claim "+c.Namespace+"/"+c.Name, c.Activity, d.Time)
 			}
@@ -106,7 +108,9 @@ func holdings(d api.DiskIO) string {
 	return "It holds " + text.Some(names, 4) + "."
 }
 
-// printUsers shows the heaviest users of a disk and those that were asked about. One line has the lighter ones, so that all add up.
+// printUsers lists the first limit users of a disk, which are the heaviest, and any that the user asked about. The
+// others are summed in one row, so that the table adds up to the disk's total. That row comes just before the last
+// entry of d.Users, which is always IORest: the I/O that the kernel charges to nobody.
 func printUsers(p *page, d api.DiskIO, asked []string, limit int) {
 	if len(d.Users) == 0 || len(d.Users) == 1 && d.Activity.Operations() == 0 {
 		return

@@ -1,10 +1,7 @@
 package render
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/charmbracelet/x/ansi"
@@ -14,12 +11,16 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
+// This file shows a disk's ledger, which splits all the space in use among owners, such as pods, images and host
+// folders. Each owner is of one kind. status_disks.go has the short form of the same that status prints.
+
 const (
-	// maxOwnerRows is how many owners of one kind du names, and maxOwnerNames how many status does.
+	// maxOwnerRows is how many owners of one kind du lists. maxOwnerNames is how many names fit in a note under a row.
 	maxOwnerRows, maxOwnerNames = 10, 3
-	// An owner is small if it has under one part in smallShare of what is in use, and does not grow.
+	// An owner that does not grow is small, and not named, if it has under 1/smallShare of what is in use: 100Mi of
+	// 100Gi.
 	smallShare = 1000
-	// notableInodes is to inodes what notableBytes is to bytes.
+	// notableInodes is the least number of inodes that makes an owner or a pod worth showing, whatever its bytes.
 	notableInodes = 1000
 )
 
@@ -85,8 +86,10 @@ func isWholeKind(kind api.OwnerKind) bool {
 // notableOwners splits the owners of one kind into at most limit that are worth a name, in order, and the rest.
 func notableOwners(disk api.Disk, kind api.OwnerKind, order Order, limit int) (named, rest []api.Owner) {
 	for _, o := range highestFirst(disk.Owners, order.ofOwner) {
-		notable := o.UsedBytes >= max(disk.UsedBytes/smallShare, notableBytes) || o.InodesUsed >= max(disk.InodesUsed/smallShare, notableInodes) ||
-			ptr.Deref(o.BytesPerSecond, 0) >= notableGrowth
+		isLarge := o.UsedBytes >= max(disk.UsedBytes/smallShare, notableBytes)
+		hasManyInodes := o.InodesUsed >= max(disk.InodesUsed/smallShare, notableInodes)
+		isGrowing := ptr.Deref(o.BytesPerSecond, 0) >= notableGrowth
+		notable := isLarge || hasManyInodes || isGrowing
 		switch {
 		case o.Kind != kind:
 		case notable && len(named) < limit:
@@ -126,72 +129,4 @@ func printDiskNotes(p *page, disk api.Disk) {
 	for _, gap := range disk.Gaps {
 		p.wrap("  ", gap)
 	}
-}
-
-// printDisks writes the part of status that sums up each disk's ledger, and says where space is growing outside the pods.
-func printDisks(p *page, r *api.Report) {
-	for _, disk := range r.Disks {
-		t := ownersTable("OWNERS OF " + text.Clean(disk.Mountpoint))
-		for _, sum := range disk.ByKind() {
-			if sum.UsedBytes < notableBytes && sum.InodesUsed < notableInodes {
-				continue
-			}
-			ownerRow(p, &t, string(sum.Kind), sum)
-			t.note(largestOwnersNote(disk, sum.Kind))
-		}
-		p.table(t)
-		printDiskNotes(p, disk)
-		if i := slices.IndexFunc(r.Usage.Filesystems, func(u api.FilesystemUsage) bool { return u.DeviceNumber == disk.DeviceNumber }); i >= 0 {
-			printUsageNotes(p, r.Usage.Filesystems[i])
-		}
-	}
-	// A disk with no ledger still shows what grows on it.
-	for _, u := range r.Usage.Filesystems {
-		if _, found := r.DiskOn(u.DeviceNumber); !found {
-			fs, _ := r.FilesystemOn(u.DeviceNumber)
-			p.gap()
-			p.wrap("", fmt.Sprintf("Owned by no pod on %s: %s, inodes %s, growth %s, age %s", text.Clean(cmp.Or(fs.Mountpoint, u.DeviceNumber)),
-				size(u.UnownedBytes), count(u.UnownedInodes), growth(u.UnownedBytesPerSecond), p.age(u.Time)))
-			printUsageNotes(p, u)
-		}
-	}
-	if len(r.Disks) > 0 {
-		p.line("For each owner, and how to free its space: %s", commandFor(r, "du", ""))
-	}
-}
-
-// largestOwnersNote names a kind's largest owners. Pods have a table of their own.
-func largestOwnersNote(disk api.Disk, kind api.OwnerKind) string {
-	var words []string
-	named, _ := notableOwners(disk, kind, BySize, maxOwnerNames)
-	for _, owner := range named {
-		if !isWholeKind(kind) && kind != api.OwnerPods {
-			words = append(words, text.Clean(owner.Name)+" "+text.Bytes(owner.UsedBytes))
-		}
-	}
-	return strings.Join(words, ", ")
-}
-
-func printUsageNotes(p *page, u api.FilesystemUsage) {
-	if u.Reason != "" {
-		p.wrap("  ", "pods are walked: "+u.Reason)
-	}
-	for _, g := range u.Growing {
-		p.wrap("  ", growthNote(g))
-	}
-	if u.UnexplainedBytes > 0 || u.UnexplainedInodes > 0 {
-		p.wrap("  ", fmt.Sprintf("%s and %s inodes of recent growth are not traced yet", text.Bytes(u.UnexplainedBytes), text.Count(u.UnexplainedInodes)))
-	}
-}
-
-func growthNote(g api.Growth) string {
-	what := "grew by " + text.Bytes(g.Bytes)
-	if g.Deleted {
-		what = "has deleted open files of " + text.Bytes(g.Bytes)
-	}
-	note := fmt.Sprintf("%s %s (inodes: %s)", text.Clean(g.Path), what, text.Count(g.Inodes))
-	if ptr.Deref(g.BytesPerSecond, 0) >= 1 {
-		note += ", now at " + growth(g.BytesPerSecond)
-	}
-	return note
 }

@@ -98,3 +98,15 @@ func (p *page) age(at time.Time) string {
 func highestFirst[T any, R cmp.Ordered](list []T, rank func(T) R) []T {
 	return slices.SortedStableFunc(slices.Values(list), func(a, b T) int { return cmp.Compare(rank(b), rank(a)) })
 }
+
+// printList writes sentences under a title, unless there are none.
+func printList(p *page, title string, sentences ...string) {
+	if strings.Join(sentences, "") == "" {
+		return
+	}
+	p.gap()
+	p.line("%s", title)
+	for _, sentence := range sentences {
+		p.wrap("  ", sentence)
+	}
+}

@@ -12,14 +12,16 @@ import (
 const (
 	plotRows       = 6
 	maxPlotColumns = 60
-	// plotGap is how long a sample stands for at least. The agent takes one every 30 s on a disk that does not change.
-	plotGap = 35 * time.Second
+	// maxSampleGap is the longest time between two samples that is drawn without a hole. The agent takes a sample every
+	// 30 s on a disk that does not change.
+	maxSampleGap = 35 * time.Second
 )
 
-// eighths has a cell that is filled to each height.
+// eighths[n] is a cell that is filled to n eighths of its height.
 var eighths = []rune(" ▁▂▃▄▅▆▇█")
 
-// plot draws how full a disk was over time, in bytes or else in inodes, whichever ran shorter. Where nothing is known it is blank.
+// plot draws a bar chart of how full a disk was over time, in bytes or in inodes, whichever came nearer to full. The
+// eviction line is dashed, and a time with no sample is blank.
 func (p *page) plot(d api.DiskHistory) {
 	peakBytes, peakInodes := d.Peak()
 	if max(peakBytes, peakInodes) < 0 {
@@ -29,9 +31,13 @@ func (p *page) plot(d api.DiskHistory) {
 	if peakInodes > peakBytes {
 		what, line, capacity = "inodes", d.LineInodes, d.Inodes
 	}
-	columns := plotColumns(d, peakInodes > peakBytes, min(max(p.width-12, 20), maxPlotColumns))
+	// The labels to the left of the bars and the word "line" to their right take about marginColumns.
+	const marginColumns, minPlotColumns = 12, 20
+	columns := plotColumns(d, peakInodes > peakBytes, min(max(p.width-marginColumns, minPlotColumns), maxPlotColumns))
+	// line is what must stay free, so a line of 10Gi on a disk of 100Gi is drawn at 0.9.
 	lineAt := 1 - float64(line)/float64(capacity)
-	// The scale starts at a round number below the lowest value and the line.
+	// The scale runs from floor to 100%. floor is a multiple of 10% that is at least 2 points below the lowest value
+	// and the line, so that every bar can be seen: 83% gives 80%, and 81% gives 70%.
 	floor := lineAt
 	for _, value := range columns {
 		if value >= 0 {
@@ -39,6 +45,7 @@ func (p *page) plot(d api.DiskHistory) {
 		}
 	}
 	floor = max(math.Floor(floor*10-0.2)/10, 0)
+	// height converts a fullness to rows above the floor. A bar of 2.5 fills the rows 0 and 1, and half of row 2.
 	height := func(value float64) float64 { return (value - floor) / (1 - floor) * plotRows }
 
 	p.gap()
@@ -82,7 +89,8 @@ func plotColumns(d api.DiskHistory, inodes bool, n int) []float64 {
 		}
 		from := columnOf(s.Time)
 		to := from
-		if i+1 < len(d.Samples) && d.Samples[i+1].Time.Sub(s.Time) <= max(plotGap, 2*step) {
+		// A sample also fills the columns up to the next one, unless that came so late that the agent was not watching.
+		if i+1 < len(d.Samples) && d.Samples[i+1].Time.Sub(s.Time) <= max(maxSampleGap, 2*step) {
 			to = max(from, columnOf(d.Samples[i+1].Time)-1)
 		}
 		for column := from; column <= to; column++ {

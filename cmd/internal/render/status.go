@@ -1,12 +1,9 @@
 package render
 
 import (
-	"fmt"
-	"strings"
 	"time"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
-	"github.com/plimsoll-io/plimsoll/eviction"
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
@@ -46,80 +43,12 @@ func printHeading(p *page, r *api.Report) {
 	}
 }
 
-// printEviction writes the part of status that has the eviction plan and the latest recorded decisions.
-func printEviction(p *page, r *api.Report) {
-	e := r.Eviction
-	if e.Mode == "" || e.Mode == api.EvictionOff && !e.Paused {
-		return
-	}
-	p.gap()
-	headline := evictionHeadline(e)
-	if !e.Since.IsZero() {
-		headline += ", for " + p.age(e.Since)
-	}
-	p.wrap("", headline)
-	p.wrap("  ", e.Reason)
-	if len(e.Capped) > 0 {
-		p.wrap("  ", "writes are refused to "+strings.Join(e.Capped, ", "))
-	}
-	if e.Tainted {
-		p.wrap("  ", taintedNote)
-	}
-	p.wrap("  ", e.Problem)
-	if n := e.Reclaimed; n != nil && p.now.Sub(n.Time) < warnAhead {
-		p.wrap("  ", p.age(n.Time)+" ago: "+n.Text)
-	}
-	if all := e.Totals.KubeletPlanned + e.Totals.KubeletUnplanned; all > 0 {
-		p.wrap("  ", fmt.Sprintf("pods evicted by the kubelet: %d, of which no plan chose %d", all, e.Totals.KubeletUnplanned))
-	}
-
-	t := table{header: []string{"DECIDED", "AGO", "POD"}, right: []int{1}, shrink: 2}
-	// file is the record to suggest for explain: the newest in which the agent did more than wait, if any.
-	file := ""
-	for _, d := range e.Recent {
-		decision, pod := d.Decision, noValueCell
-		if d.Evicted {
-			decision = "Evicted"
-		} else if len(d.Victims) > 0 && e.Mode == api.EvictionEnforce {
-			decision = "Eviction failed"
-		}
-		if len(d.Victims) > 0 {
-			pod = d.Victims[0]
-		}
-		if kind := eviction.Decision(d.Decision); file == "" || kind != eviction.WaitForFreshStats && kind != eviction.WaitForReclaim {
-			file = d.File
-		}
-		t.row(decision, p.age(d.Time), pod)
-	}
-	p.table(t)
-	if file != "" {
-		p.line("  %s", commandFor(r, "explain", file))
-	}
-}
-
-const taintedNote = "Tainted: no new pod comes here until 5 min after the last eviction and the last pressure."
-
-func modeCell(mode api.EvictionMode, paused bool) string {
-	if paused {
-		return string(mode) + ", paused"
-	}
-	return string(mode)
-}
-
-func evictionHeadline(e api.Eviction) string {
-	decision := e.Decision
-	// With a reason, the disk is under pressure and the plan gives it time.
-	if decision == string(eviction.None) && e.Reason != "" {
-		decision = "None yet"
-	}
-	return strings.TrimSpace(fmt.Sprintf("Eviction (%s): %s %s", modeCell(e.Mode, e.Paused), decision, strings.Join(e.Victims, ", ")))
-}
-
 func printConditions(p *page, r *api.Report) {
 	t := table{header: []string{"CONDITION", "STATUS", "REASON", "FOR"}, right: []int{3}, shrink: 2}
 	for _, c := range r.Conditions {
 		t.row(string(c.Type), string(c.Status), c.Reason, p.age(c.Since))
-		// A message is kept for a while, since each change of it is a write to the Node.
+		// The agent does not update a message at once, since each change is a write to the Node. So the numbers in it
+		// may be old, and it is then shown with its age.
 		if isOld := !c.MessageTime.IsZero() && p.now.Sub(c.MessageTime) > staleAfter; c.Status == api.StatusTrue && isOld {
 			t.note("As of " + p.age(c.MessageTime) + " ago: " + c.Message)
 		} else if c.Status == api.StatusTrue {

@@ -14,8 +14,9 @@ type table struct {
 	header []string
 	// right lists the columns that are aligned to the right.
 	right []int
-	// shrink is the column that is narrowed when the table is wider than the page. A cell that is then too long for it gets a line
-	// of its own. Only a live screen cuts it, and there the row can be opened.
+	// shrink is the index of the column that is narrowed when the table is wider than the page. A cell that is then too
+	// long is printed whole on a line of its own: above its row for the first column, and below it for any other. Only
+	// a live screen cuts such a cell, since the user can open the row there.
 	shrink int
 	// noteIndent is how much further than usual the notes are indented.
 	noteIndent string
@@ -43,6 +44,7 @@ func (p *page) note(indent string, n note) {
 	}
 }
 
+// row adds a row of raw text, such as names from a pod, and escapes what is not printable.
 func (t *table) row(cells ...string) {
 	for i, cell := range cells {
 		cells[i] = text.Clean(cell)
@@ -50,7 +52,7 @@ func (t *table) row(cells ...string) {
 	t.printableRow(cells...)
 }
 
-// printableRow is row for cells that have been escaped already.
+// printableRow is row for cells that have been escaped already, whose backslashes must not be escaped again.
 func (t *table) printableRow(cells ...string) {
 	for i, cell := range cells {
 		cells[i] = text.Line(cell)
@@ -101,6 +103,7 @@ func (p *page) table(t table) {
 			widths[i] = max(widths[i], ansi.StringWidth(cell))
 		}
 	}
+	// excess is by how many columns the whole table is wider than the page. It is negative if there is room to spare.
 	excess := len(columnGap)*(len(widths)-1) - p.width
 	for _, width := range widths {
 		excess += width

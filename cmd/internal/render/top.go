@@ -16,6 +16,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
+// This file draws one frame of top, and its tables of filesystems and volumes. top_owners.go has the table of pods and
+// other owners, and top_live.go the keys and the refreshing.
+
 // nearLine is how long before a filesystem would reach the eviction line its row turns yellow.
 const nearLine = 5 * time.Minute
 
@@ -38,7 +41,8 @@ type topScreen struct {
 	noAgent bool
 	// isNested is true if it was opened from the view of all nodes, to which Escape goes back.
 	isNested bool
-	// cursor is the key of the chosen row, and inside is set while that row is open.
+	// cursor is the key of the chosen row. inside is set while the user has opened that row with Enter, to see its
+	// files.
 	cursor string
 	inside *inside
 	// showsIO is true in the view of I/O, and io is nil until that has been measured.
@@ -82,8 +86,10 @@ func (s topScreen) render(now time.Time) string {
 	if !s.live {
 		return p.String()
 	}
+	// The page is padded or cut to the window's height, so that the keys are always on the last line.
 	lines := strings.Split(p.String(), "\n")
-	lines = append(lines, make([]string, max(s.height-len(lines), 0))...)[:max(s.height-1, 0)]
+	lines = append(lines, make([]string, max(s.height-len(lines), 0))...)
+	lines = lines[:max(s.height-1, 0)]
 	lines = append(lines, keys+"  q quit")
 	for i, line := range lines {
 		lines[i] = ansi.Truncate(line, p.width, "")
@@ -106,7 +112,9 @@ func (s topScreen) printHead(p *page) {
 		for _, d := range r.SlowDisks {
 			p.write(yellow, text.Line(fmt.Sprintf("%s is slow: %s %s", text.Clean(d.Device), d.Verdict.Cause, text.Clean(d.Verdict.Culprit.Name))))
 		}
-		if e := r.Eviction; e.Paused || e.Decision != "" && e.Decision != string(eviction.None) {
+		e := r.Eviction
+		hasDecision := e.Decision != "" && e.Decision != string(eviction.None)
+		if e.Paused || hasDecision {
 			p.write(yellow, text.Line(evictionHeadline(e)))
 		}
 	}

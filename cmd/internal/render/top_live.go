@@ -58,9 +58,10 @@ type topReading struct {
 	err error
 }
 
-// walkNews is the progress or the outcome of a walk. from is where its further news will arrive.
-type walkNews struct {
-	from     chan walkNews
+// walkUpdate is the progress or the outcome of the walk (a du) that Enter starts on a row. Each walk has a channel of
+// its own, and from is that channel. Update uses it to drop the late updates of a walk that the user has left.
+type walkUpdate struct {
+	from     chan walkUpdate
 	contents api.Contents
 	err      error
 }
@@ -70,8 +71,8 @@ type topModel struct {
 	topScreen
 	ctx    context.Context
 	source TopSource
-	// news is that of the walk that the screen shows, and stopWalk ends that walk.
-	news     chan walkNews
+	// updates is the channel of the walk that the screen shows, or nil if there is none. stopWalk ends that walk.
+	updates  chan walkUpdate
 	stopWalk context.CancelFunc
 }
 
@@ -99,10 +100,10 @@ func (m topModel) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 		// Without a new report the last one stays on the screen, where its ages grow.
 		m.report, m.io, m.problem = cmp.Or(msg.report, m.report), cmp.Or(msg.io, m.io), msg.err
 		return m, tea.Tick(refreshInterval, func(time.Time) tea.Msg { return m.takeReading() })
-	case walkNews:
-		if msg.from == m.news && m.news != nil {
+	case walkUpdate:
+		if msg.from == m.updates && m.updates != nil {
 			m.inside = &inside{m.inside.row, msg.contents, msg.err}
-			return m, awaitNews(m.news)
+			return m, awaitUpdate(m.updates)
 		}
 	case tea.WindowSizeMsg:
 		m.width, m.height = msg.Width, msg.Height
@@ -123,9 +124,10 @@ func (m topModel) press(key string) (tea.Model, tea.Cmd) {
 	case key == "q", key == "ctrl+c", key == "esc" && m.inside == nil:
 		return m, tea.Quit
 	case m.showsIO:
+		// The view of I/O has no other keys.
 	case key == "esc":
 		m.stopWalk()
-		m.inside, m.news = nil, nil
+		m.inside, m.updates = nil, nil
 	case orders[key] != "":
 		m.order = orders[key]
 	case key == "enter" && m.inside != nil:
@@ -141,28 +143,29 @@ func (m topModel) press(key string) (tea.Model, tea.Cmd) {
 // open shows the inside of a row, and starts its walk if it has a folder.
 func (m topModel) open(row topRow) (tea.Model, tea.Cmd) {
 	m.stopWalk()
-	m.inside, m.news = &inside{row: row}, nil
+	m.inside, m.updates = &inside{row: row}, nil
 	if row.walk == "" {
 		return m, nil
 	}
 	ctx, stop := context.WithCancel(m.ctx)
-	news := make(chan walkNews)
-	m.news, m.stopWalk, m.inside.contents = news, stop, api.Contents{Walking: true, Time: m.source.Now()}
+	updates := make(chan walkUpdate)
+	m.updates, m.stopWalk, m.inside.contents = updates, stop, api.Contents{Walking: true, Time: m.source.Now()}
 	tell := func(contents api.Contents, err error) {
 		select {
-		case news <- walkNews{news, contents, err}:
+		case updates <- walkUpdate{updates, contents, err}:
 		case <-ctx.Done():
 		}
 	}
 	go func() {
-		defer close(news)
+		defer close(updates)
 		tell(m.source.Du(ctx, row.walk, func(sofar api.Contents) { tell(sofar, nil) }))
 	}()
-	return m, awaitNews(news)
+	return m, awaitUpdate(updates)
 }
 
-// awaitNews waits for a walk's next news. After the last it gives news from nowhere, which Update ignores.
-func awaitNews(news chan walkNews) tea.Cmd { return func() tea.Msg { return <-news } }
+// awaitUpdate waits for a walk's next update. Once the channel is closed it gives the zero walkUpdate, whose from
+// matches no walk, so Update ignores it and stops waiting.
+func awaitUpdate(updates chan walkUpdate) tea.Cmd { return func() tea.Msg { return <-updates } }
 
 func (m topModel) View() tea.View {
 	view := tea.NewView(m.render(m.source.Now()))

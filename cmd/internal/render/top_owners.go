@@ -17,9 +17,9 @@ type topRow struct {
 	rank float64
 	// cells start with its name.
 	cells []string
-	// walk is the name by which du looks inside it. It is empty for an owner that is no one folder.
+	// walk is the name to pass to du when the row is opened. It is empty for an owner that has no single folder.
 	walk string
-	// owner is set for what is no pod's.
+	// owner is the entry in the disk's ledger. It is zero for the row of a pod, or of a pod's emptyDir.
 	owner api.Owner
 }
 
@@ -63,7 +63,7 @@ func (s topScreen) ownerRow(p *page, disk api.Disk, o api.Owner) topRow {
 		key: strings.Join([]string{disk.DeviceNumber, name, o.Path}, " "), rank: s.order.ofOwner(o), walk: o.Path, owner: o,
 		cells: []string{name, text.Bytes(o.UsedBytes), noValueCell, text.Count(o.InodesUsed), growth(o.BytesPerSecond), noValueCell, p.age(o.Time)},
 	}
-	// By its name, a claim is shown with its containers' paths.
+	// A claim is walked by its name, because du then shows each file by its path inside the container.
 	if o.Kind == api.OwnerClaim && o.Path != "" {
 		row.walk = o.Name
 	}
@@ -75,7 +75,8 @@ func (s topScreen) cursorIn(rows []topRow) int {
 	return max(slices.IndexFunc(rows, func(row topRow) bool { return row.key == s.cursor }), 0)
 }
 
-// printOwners writes the page of at most limit rows that has the cursor.
+// printOwners splits the rows into pages of limit rows, and writes the page that has the cursor. A pod that the
+// eviction plan has chosen is yellow.
 func (s topScreen) printOwners(p *page, limit int) {
 	rows := s.rows(p)
 	cursor := s.cursorIn(rows)

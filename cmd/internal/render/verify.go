@@ -6,7 +6,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/api"
 )
 
-// Comparisons shows the parts of pods whose reported usage a new walk of their folders did not confirm, or confirmed with a remark.
+// Comparisons is the page of status --verify, which checks the reported usage of each part of a pod, such as an
+// emptyDir, against a new walk of its folder. It counts the parts that match, and lists those that differ or have a
+// remark.
 func Comparisons(comparisons []api.Comparison, width int) string {
 	t := table{header: []string{"POD", "REPORTED", "WALKED", "INODES", "WALKED", "MATCH"}, right: []int{1, 2, 3, 4}}
 	same := 0

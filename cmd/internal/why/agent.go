@@ -12,16 +12,20 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
+// This file asks a node's agent for what only the node can see, and turns its reply into problems.
+
 // AskAgent asks a node's agent about a pod, as namespace/name, or about a PersistentVolume. Its error says in a few words why it could not.
 type AskAgent func(node, name string) (Reply, error)
 
-// Reply is an agent's report, and its verdict on the worst volume that goes by a name. That is zero if it knows of none.
+// Reply is an agent's report, and its verdict on the volume that was asked about. For a pod that is the volume in the
+// worst state. Volume is zero if the agent knows of none.
 type Reply struct {
 	Report *api.Report
 	Volume api.Volume
 }
 
-// ask returns nil if the agent cannot be asked.
+// ask asks a node's agent about a name, at most once in an inquiry. If the agent cannot be asked, it notes that as
+// unchecked and returns nil.
 func (q *Inquiry) ask(node, name string) *Reply {
 	key := [2]string{node, name}
 	if reply, asked := q.replies[key]; asked {
@@ -48,8 +52,9 @@ var stepOfPhase = map[api.Phase]Step{
 // brokenStorage are the causes that harm a volume while it is in use. Any other would only delay its release.
 var brokenStorage = []api.Cause{api.CauseDeviceGone, api.CauseIOStalled, api.CauseServerUnreachable, api.CauseFuseHung, api.CauseFuseDead, api.CauseFrozen}
 
-// onNode returns the causes that a node's agent knows of for a pod or a volume.
-func (q *Inquiry) onNode(node, name string) (problems []Problem) {
+// agentProblems returns the problems that a node's agent knows of for a pod or a volume. A cause is a problem if the
+// volume is arriving or being released, or if it breaks the storage. Any other is only noted.
+func (q *Inquiry) agentProblems(node, name string) (problems []Problem) {
 	reply := q.ask(node, name)
 	if reply == nil {
 		return nil
@@ -59,11 +64,11 @@ func (q *Inquiry) onNode(node, name string) (problems []Problem) {
 		switch {
 		case f.Cause == "":
 		case f.Cause == api.CauseUnknown && v.Pending():
-			q.see(fmt.Sprintf("The agent on %s says of %s: %s", node, v.Name(), strings.Join(append(f.Evidence, f.Remedy), " ")))
+			q.note(fmt.Sprintf("The agent on %s says of %s: %s", node, v.Name(), strings.Join(append(f.Evidence, f.Remedy), " ")))
 		case v.Pending() || slices.Contains(brokenStorage, f.Cause):
 			problems = append(problems, fromAgent(node, v, f))
 		case f.Cause != api.CauseUnknown:
-			q.see(fmt.Sprintf("On %s, something besides its pods uses %s, and would delay its release: %s", node, v.Name(), f.Evidence[0]))
+			q.note(fmt.Sprintf("On %s, something besides its pods uses %s, and would delay its release: %s", node, v.Name(), f.Evidence[0]))
 		}
 	}
 	return problems
@@ -75,11 +80,13 @@ func fromAgent(node string, v api.Volume, f api.Finding) Problem {
 		Evidence: append([]string{fmt.Sprintf("The agent on %s says this of the volume %s.", node, v.Name())}, f.Evidence...),
 		Remedy:   []Act{{Do: f.Remedy, Command: f.Command}},
 	}
+	// Any command but kubectl has to be run on the node.
 	if f.Command != "" && !strings.HasPrefix(f.Command, "kubectl ") {
 		p.Remedy[0].Node = node
 	}
+	// The kubelet's error is quoted unless the evidence has it already.
 	if !slices.ContainsFunc(f.Evidence, func(sentence string) bool { return strings.Contains(sentence, v.KubeletError) }) {
-		p.Quote = said("The kubelet's log", v.KubeletError)
+		p.Quote = quoteFrom("The kubelet's log", v.KubeletError)
 	}
 	return p
 }
@@ -101,8 +108,10 @@ func (q *Inquiry) slowDisks(pod *corev1.Pod) (problems []Problem) {
 	return problems
 }
 
-// inUse returns what is wrong with a claim that a pod has mounted. agentName is what the pod's agent is asked about.
-func (q *Inquiry) inUse(claim *corev1.PersistentVolumeClaim, pod *corev1.Pod, agentName string) (problems []Problem) {
+// mountedClaimProblems returns a problem for each of the agent's warnings on a claim that a pod has mounted. If there
+// is none, it notes how much room the claim has. agentName is the pod's name or the volume's, whichever the caller has
+// already asked the agent about, so that the same reply serves.
+func (q *Inquiry) mountedClaimProblems(claim *corev1.PersistentVolumeClaim, pod *corev1.Pod, agentName string) (problems []Problem) {
 	reply := q.ask(pod.Spec.NodeName, agentName)
 	if reply == nil {
 		if e := q.eventsOf("PersistentVolumeClaim", claim.ObjectMeta).latest(isPlimsolls); e.Message != "" {
@@ -121,17 +130,19 @@ func (q *Inquiry) inUse(claim *corev1.PersistentVolumeClaim, pod *corev1.Pod, ag
 	case i < 0 || fs.AvailableBytes == nil || fs.CapacityBytes == nil:
 		q.cannotCheck(fmt.Sprintf("Whether the %s answers, and how full it is: the agent does not probe it.", claimName(claim)))
 	case len(v.Warnings) > 0:
+		// The warnings become problems below.
 	case fs.IsNodeDisk() && v.Folder != nil:
-		q.see(fmt.Sprintf("The %s is a folder of %s on a disk of the node, which has %s. Its size of %s is no limit.",
+		q.note(fmt.Sprintf("The %s is a folder of %s on a disk of the node, which has %s. Its size of %s is no limit.",
 			claimName(claim), text.Bytes(v.Folder.UsedBytes), room(fs), claim.Status.Capacity.Storage()))
 	case fs.IsNodeDisk():
-		q.see(fmt.Sprintf("The %s is on a disk of the node, which has %s.", claimName(claim), room(fs)))
+		q.note(fmt.Sprintf("The %s is on a disk of the node, which has %s.", claimName(claim), room(fs)))
 	default:
-		q.see(fmt.Sprintf("The %s has %s.", claimName(claim), room(fs)))
+		q.note(fmt.Sprintf("The %s has %s.", claimName(claim), room(fs)))
 	}
 	isFull := slices.ContainsFunc(v.Warnings, func(w api.Warning) bool { return w.Reason == api.WarningFull })
 	for _, warning := range v.Warnings {
-		// A warning outlasts its cause by a minute, so that of filling is still there when the claim is full.
+		// The agent keeps a warning for a minute after its cause has gone. So a claim that has just filled up has both
+		// warnings, and that of filling is out of date.
 		if isFull && warning.Reason == api.WarningFilling {
 			continue
 		}

@@ -65,7 +65,7 @@ const (
 	Drain     Step = "Drain"
 )
 
-// Realm says whether a problem is one of storage.
+// Realm says whether a problem is one of storage. The answer tells the user if it is not, so that they look elsewhere.
 type Realm string
 
 // The realms.
@@ -114,7 +114,8 @@ type finding struct {
 	isWaiting bool
 }
 
-// because returns problems with a sentence that leads to them.
+// because returns a copy of problems with a sentence put before the evidence of each. That is how the chain from a pod
+// to its claim and on to a node is told: each caller adds its own link at the front.
 func because(sentence string, problems []Problem) []Problem {
 	problems = slices.Clone(problems)
 	for i := range problems {

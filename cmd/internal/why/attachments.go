@@ -3,7 +3,6 @@ package why
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -14,12 +13,15 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/agent/cluster"
-	"github.com/plimsoll-io/plimsoll/internal/text"
 )
+
+// This file finds why a volume is not attached to its pod's node. detaching.go finds why one does not leave a node.
 
 const riskOfTwoNodes = "Do not delete a VolumeAttachment, or its finalizer, while its node runs: two nodes that write to one filesystem destroy it."
 
-// attaching returns what keeps a bound claim's volume from being attached to its pod's node.
+// attaching returns what keeps a bound claim's volume from being attached to its pod's node. If the node has a
+// VolumeAttachment for it, that has the answer. Otherwise Kubernetes may be refusing to attach it because another node
+// has it, and the search goes on to the pod or the unfinished detach that keeps it there.
 func (q *Inquiry) attaching(claim *corev1.PersistentVolumeClaim, pod *corev1.Pod) []Problem {
 	node, name := pod.Spec.NodeName, claim.Spec.VolumeName
 	isRefused := strings.Contains(lastObstacle(q.eventsOf("Pod", pod.ObjectMeta)).Message, `Multi-Attach error for volume "`+name+`"`)
@@ -56,6 +58,7 @@ func isShared(pv *corev1.PersistentVolume) bool {
 	return slices.Contains(pv.Spec.AccessModes, corev1.ReadWriteMany) || slices.Contains(pv.Spec.AccessModes, corev1.ReadOnlyMany)
 }
 
+// ownAttachment returns what is wrong with the VolumeAttachment on the pod's own node.
 func (q *Inquiry) ownAttachment(a *storagev1.VolumeAttachment) []Problem {
 	p := Problem{Step: Attach, Since: a.CreationTimestamp.Time, Realm: Storage, Cause: api.CauseAttachFailing}
 	subject := fmt.Sprintf("The %s is not attached to %s.", volumeName(pvOf(a)), a.Spec.NodeName)
@@ -65,7 +68,7 @@ func (q *Inquiry) ownAttachment(a *storagev1.VolumeAttachment) []Problem {
 	case a.Status.Attached:
 		return nil
 	case a.Status.AttachError != nil:
-		p.Evidence, p.Quote = []string{subject}, said("The driver "+a.Spec.Attacher, a.Status.AttachError.Message)
+		p.Evidence, p.Quote = []string{subject}, quoteFrom("The driver "+a.Spec.Attacher, a.Status.AttachError.Message)
 		p.Remedy = []Act{do("Mend what these words name. The log of the driver's controller has more, and Kubernetes keeps trying.", "")}
 	case q.isOverdue(p.Since):
 		p.Evidence = []string{subject + " The driver has reported neither success nor an error."}
@@ -80,7 +83,7 @@ func (q *Inquiry) ownAttachment(a *storagev1.VolumeAttachment) []Problem {
 	return []Problem{p}
 }
 
-// otherUser returns the problem of a pod that waits for the claim which another has on another node.
+// otherUser returns the problem of pod, which waits for a claim that the pod other is using on another node.
 func (q *Inquiry) otherUser(claim *corev1.PersistentVolumeClaim, pod, other *corev1.Pod) []Problem {
 	has := fmt.Sprintf("The %s has it on %s", podName(other), other.Spec.NodeName)
 	if other.DeletionTimestamp != nil {
@@ -104,7 +107,8 @@ func (q *Inquiry) otherUser(claim *corev1.PersistentVolumeClaim, pod, other *cor
 	return []Problem{p}
 }
 
-// deploymentOf goes by the way in which a Deployment names its ReplicaSets.
+// deploymentOf returns the name of a pod's Deployment, or "". It needs no request, since a Deployment names its
+// ReplicaSets NAME-HASH, and the pod has the hash as a label.
 func deploymentOf(pod *corev1.Pod) string {
 	owner := controllerOf(pod)
 	if name, found := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]); found && owner.Kind == "ReplicaSet" {
@@ -117,7 +121,8 @@ func pvOf(a *storagev1.VolumeAttachment) string {
 	return cmp.Or(ptr.Deref(a.Spec.Source.PersistentVolumeName, ""), a.Name)
 }
 
-// attachmentsThat lists the whole cluster's, since they can be selected by nothing but their name.
+// attachmentsThat returns the VolumeAttachments that match. The API server cannot select them by node or by volume, so
+// all are listed, once in an inquiry.
 func (q *Inquiry) attachmentsThat(matches func(*storagev1.VolumeAttachment) bool) (found []*storagev1.VolumeAttachment) {
 	if q.attachments == nil {
 		list, err := q.client.VolumeAttachments.List(q.ctx, fromCache)
@@ -136,95 +141,4 @@ func (q *Inquiry) attachmentsThat(matches func(*storagev1.VolumeAttachment) bool
 
 func (q *Inquiry) attachmentsOf(pv string) []*storagev1.VolumeAttachment {
 	return q.attachmentsThat(func(a *storagev1.VolumeAttachment) bool { return pvOf(a) == pv })
-}
-
-// released looks at a volume that no pod has any more, and that therefore should not be on any node.
-func (q *Inquiry) released(pv string) (f finding) {
-	attachments := q.attachmentsOf(pv)
-	for _, a := range first(q, attachments, "nodes that have it attached") {
-		problems := q.detaching(a)
-		f.problems, f.isWaiting = append(f.problems, problems...), true
-		if len(problems) == 0 {
-			q.see("It has yet to be detached from " + a.Spec.NodeName + ".")
-		}
-	}
-	if len(attachments) == 0 {
-		f.problems = q.stuckElsewhere(pv)
-	}
-	return f
-}
-
-// stuckElsewhere finds a volume that needs no attachment, or has leaked. That shows only in its agent's condition.
-func (q *Inquiry) stuckElsewhere(pv string) (problems []Problem) {
-	named, cutShort := q.NodesStuckOn(pv)
-	for _, node := range first(q, slices.Concat(named, cutShort), "nodes on which it may be stuck") {
-		found := q.onNode(node, pv)
-		if len(found) == 0 && slices.Contains(named, node) {
-			found = []Problem{{
-				Step: Unmount, Realm: Storage, Evidence: []string{"The condition VolumeUnmountStuck of " + node + " names the " + volumeName(pv) + "."},
-				Remedy: []Act{{Do: "Ask on the node.", Command: text.Shell("plimsoll", "why", pv), Node: node}},
-			}}
-		}
-		problems = append(problems, found...)
-	}
-	return problems
-}
-
-// detaching returns what keeps a volume that no pod needs on a node.
-func (q *Inquiry) detaching(a *storagev1.VolumeAttachment) []Problem {
-	node := a.Spec.NodeName
-	subject := fmt.Sprintf("The %s is still attached to %s.", volumeName(pvOf(a)), node)
-	p := Problem{Step: Detach, Realm: Storage, Cause: api.CauseDetachFailing, Evidence: []string{subject}, Risk: riskOfTwoNodes}
-	if a.DeletionTimestamp != nil {
-		p.Since = a.DeletionTimestamp.Time
-	} else if silent := q.silentNode(node); len(silent) > 0 {
-		return because(subject, silent)
-	}
-	switch found := q.onNode(node, pvOf(a)); {
-	case len(found) > 0:
-		return because(subject, found)
-	case a.Status.DetachError != nil:
-		p.Quote = said("The driver "+a.Spec.Attacher, a.Status.DetachError.Message)
-		p.Remedy = []Act{do("Mend what these words name. The log of the driver's controller has more, and Kubernetes keeps trying.", "")}
-	case a.DeletionTimestamp != nil && q.isOverdue(p.Since):
-		p.Evidence = append(p.Evidence, "Its detach has been asked for, and the driver has reported neither success nor an error.")
-		p.Remedy = []Act{do("Check that the controller of "+a.Spec.Attacher+" runs, and read its log.", "")}
-	default:
-		return nil
-	}
-	return []Problem{p}
-}
-
-// andMore ends a condition's message that has no room for every name.
-var andMore = regexp.MustCompile(`; and \d+ more`)
-
-// NodesStuckOn returns the nodes whose conditions name a volume, or a claim as namespace/name, as stuck. The conditions of those in
-// cutShort name only some of their stuck volumes, so it may be among the rest.
-func (q *Inquiry) NodesStuckOn(name string) (named, cutShort []string) {
-	list, err := q.client.Nodes.List(q.ctx, fromCache)
-	if !q.wasRead("The nodes' conditions", err) {
-		return nil, nil
-	}
-	for _, node := range list.Items {
-		c := nodeCondition(&node, corev1.NodeConditionType(api.VolumeUnmountStuck))
-		// The message is a list with "; " between its items, such as "pv-1 (shop/data) is stuck in Unstage: Unknown".
-		switch message := "; " + c.Message; {
-		case c.Status != corev1.ConditionTrue:
-		case strings.Contains(message, "; "+name+" "), strings.Contains(message, "; "+name+":"), strings.Contains(message, " ("+name+") "):
-			named = append(named, node.Name)
-		case andMore.MatchString(message):
-			cutShort = append(cutShort, node.Name)
-		}
-	}
-	return named, cutShort
-}
-
-// OnASilentNode answers for a name that only a node's agent would know, such as a path, if that node does not report.
-func (q *Inquiry) OnASilentNode(name, node string) (_ Answer, isSilent bool) {
-	object, _ := get(q, q.client.Nodes, node, "node "+node)
-	if object == nil {
-		return Answer{}, false
-	}
-	problems := q.silence(object)
-	return q.answer("agent of "+node, finding{summary: "cannot be asked about " + name, problems: problems}), len(problems) > 0
 }

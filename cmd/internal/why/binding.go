@@ -9,12 +9,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll-io/plimsoll/agent/cluster"
-	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
 // bindingTakes is how long the controller may take to bind a volume that suits a claim. It looks every 15 s.
@@ -31,13 +28,15 @@ func classOf(claim *corev1.PersistentVolumeClaim) string {
 	return cmp.Or(claim.Annotations[corev1.BetaStorageClassAnnotation], ptr.Deref(claim.Spec.StorageClassName, ""))
 }
 
-// unbound looks at a claim that has no volume yet.
+// unbound looks at a claim that has no volume yet. It can get one in four ways, and each has its own problems: it waits
+// for its first pod to be scheduled, a provisioner makes a volume, it names a volume, or it is matched with one that
+// exists. A complaint is a Warning Event on the claim.
 func (q *Inquiry) unbound(claim *corev1.PersistentVolumeClaim) finding {
 	since, className := claim.CreationTimestamp.Time, classOf(claim)
 	f := finding{summary: "has had no volume for " + q.ago(since), isWaiting: true}
 	list := q.eventsOf("PersistentVolumeClaim", claim.ObjectMeta)
-	complaint, lastWord := list.latest(isComplaint), list.latest(func(e corev1.Event) bool { return !isPlimsolls(e) })
-	p := Problem{Step: Bind, Since: since, Realm: Storage, Quote: cmp.Or(quote(complaint), quote(lastWord))}
+	complaint, lastEvent := list.latest(isComplaint), list.latest(func(e corev1.Event) bool { return !isPlimsolls(e) })
+	p := Problem{Step: Bind, Since: since, Realm: Storage, Quote: cmp.Or(quoteEvent(complaint), quoteEvent(lastEvent))}
 	var class *storagev1.StorageClass
 	var classIsAbsent bool
 	if className != "" {
@@ -45,7 +44,7 @@ func (q *Inquiry) unbound(claim *corev1.PersistentVolumeClaim) finding {
 	}
 	provisioner := claim.Annotations[askedProvisioner]
 	classBindsLate := class != nil && ptr.Deref(class.VolumeBindingMode, "") == storagev1.VolumeBindingWaitForFirstConsumer
-	waitsForAPod := lastWord.Reason == "WaitForFirstConsumer" || lastWord.Reason == "WaitForPodScheduled" || classBindsLate
+	waitsForAPod := lastEvent.Reason == "WaitForFirstConsumer" || lastEvent.Reason == "WaitForPodScheduled" || classBindsLate
 
 	switch {
 	case claim.Spec.VolumeName == "" && waitsForAPod && provisioner == "" && complaint.Message == "":
@@ -73,6 +72,7 @@ func (q *Inquiry) unbound(claim *corev1.PersistentVolumeClaim) finding {
 	return f
 }
 
+// withoutProvisioner returns the evidence and the remedy for a claim that no provisioner has been asked to serve.
 func withoutProvisioner(claim *corev1.PersistentVolumeClaim, className string, classIsAbsent bool) (evidence []string, _ []Act) {
 	const orStatic = ", or make a PersistentVolume suit the claim."
 	switch {
@@ -84,15 +84,16 @@ func withoutProvisioner(claim *corev1.PersistentVolumeClaim, className string, c
 	return []string{"Nothing has been asked to make a volume for it, so it needs one that exists already."}, []Act{do("Create a PersistentVolume that suits the claim, or make one suit it.", "")}
 }
 
-// firstConsumer returns what keeps the pods of a claim, which waits for one, from being scheduled.
+// firstConsumer is for a claim that is bound only once a pod of it is scheduled (WaitForFirstConsumer). It returns what
+// keeps those pods from being scheduled. class may be nil.
 func (q *Inquiry) firstConsumer(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) (problems []Problem) {
 	users := slices.DeleteFunc(q.usersOf(claim), cluster.Finished)
 	if len(users) == 0 {
-		q.see("No pod names it.")
+		q.note("No pod names it.")
 	}
-	for _, pod := range first(q, users, "of its pods") {
+	for _, pod := range firstFew(q, users, "of its pods") {
 		scheduled := conditionOf(pod, corev1.PodScheduled)
-		p := Problem{Step: Bind, Since: pod.CreationTimestamp.Time, Realm: Storage, Quote: said("The scheduler", scheduled.Message)}
+		p := Problem{Step: Bind, Since: pod.CreationTimestamp.Time, Realm: Storage, Quote: quoteFrom("The scheduler", scheduled.Message)}
 		switch {
 		case pod.Spec.NodeName != "":
 			p.Evidence = []string{"The " + podName(pod) + " was given its node by nodeName. That passes the scheduler by, which is what binds such a claim."}
@@ -123,73 +124,14 @@ func (q *Inquiry) addNamedVolume(claim *corev1.PersistentVolumeClaim, p *Problem
 		p.Evidence, p.Remedy = []string{"It asks for the " + volumeName(name) + ", which does not exist."}, []Act{do("Create that volume, or make the claim again without volumeName.", "")}
 	case pv != nil && mismatch(pv, claim) != "":
 		p.Evidence = []string{"It asks for the " + volumeName(name) + ", which " + mismatch(pv, claim) + "."}
-		if ref := pv.Spec.ClaimRef; pv.Status.Phase == corev1.VolumeReleased && ref != nil && pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain {
+		// A retained volume still refers to its deleted claim, and binds to no other until that is changed. The patch
+		// tests the phase first, so that it cannot take a volume that has been bound meanwhile.
+		ref := pv.Spec.ClaimRef
+		isRetained := pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain
+		if pv.Status.Phase == corev1.VolumeReleased && ref != nil && isRetained {
 			patch := fmt.Sprintf(`[{"op":"test","path":"/status/phase","value":"Released"},{"op":"replace","path":"/spec/claimRef","value":{"namespace":%q,"name":%q}}]`, claim.Namespace, claim.Name)
 			p.Remedy = []Act{do("Hand the volume to this claim.", kubectl("patch", "pv", "", name, "--type=json", "-p", patch))}
 			p.Risk = "The claim gets the data that " + ref.Namespace + "/" + ref.Name + " left there."
 		}
 	}
-}
-
-// nearMisses says why each of the unbound volumes that come closest does not suit a claim.
-func (q *Inquiry) nearMisses(claim *corev1.PersistentVolumeClaim) (sentences []string) {
-	list, err := q.client.PersistentVolumes.List(q.ctx, fromCache)
-	if !q.wasRead("The volumes that it could be bound to", err) {
-		return nil
-	}
-	spare := slices.DeleteFunc(list.Items, func(pv corev1.PersistentVolume) bool {
-		isLeftOverFromAnotherClass := pv.Status.Phase == corev1.VolumeReleased && classMismatch(&pv, claim) != ""
-		return pv.Status.Phase == corev1.VolumeBound || pv.DeletionTimestamp != nil || isLeftOverFromAnotherClass
-	})
-	// Those of other classes matter only where the claim's own has none.
-	if own := slices.DeleteFunc(slices.Clone(spare), func(pv corev1.PersistentVolume) bool { return classMismatch(&pv, claim) != "" }); len(own) > 0 {
-		spare = own
-	}
-	for _, pv := range spare[:min(len(spare), maxFollowed)] {
-		why := mismatch(&pv, claim)
-		if affinity := pv.Spec.NodeAffinity; why == "" && affinity != nil && affinity.Required != nil {
-			why = "can be reached only from nodes with " + describeSelector(affinity.Required)
-		}
-		sentences = append(sentences, "The "+volumeName(pv.Name)+" "+cmp.Or(why, "seems to suit it")+".")
-	}
-	if len(spare) == 0 {
-		return []string{"The cluster has no volume to spare."}
-	}
-	return sentences
-}
-
-func classMismatch(pv *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) string {
-	if has, wanted := cmp.Or(pv.Annotations[corev1.BetaStorageClassAnnotation], pv.Spec.StorageClassName), classOf(claim); has != wanted {
-		return fmt.Sprintf("has the class %q, and the claim %q", has, wanted)
-	}
-	return ""
-}
-
-// mismatch returns the first reason for which a claim cannot be bound to a volume.
-func mismatch(pv *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) string {
-	has, wanted := pv.Spec.Capacity.Storage(), claim.Spec.Resources.Requests.Storage()
-	selector, _ := metav1.LabelSelectorAsSelector(claim.Spec.Selector)
-	ref := pv.Spec.ClaimRef
-	hasOtherName := ref != nil && (ref.Namespace != claim.Namespace || ref.Name != claim.Name)
-	hasOtherUID := ref != nil && ref.UID != "" && ref.UID != claim.UID
-	isAnothers := hasOtherName || hasOtherUID
-	switch {
-	case pv.DeletionTimestamp != nil:
-		return "is being deleted"
-	case isAnothers && pv.Status.Phase == corev1.VolumeReleased:
-		return fmt.Sprintf("is Released: it still refers to an earlier claim, %s/%s", ref.Namespace, ref.Name)
-	case isAnothers:
-		return fmt.Sprintf("belongs to the claim %s/%s", ref.Namespace, ref.Name)
-	case classMismatch(pv, claim) != "":
-		return classMismatch(pv, claim)
-	case has.Cmp(*wanted) < 0:
-		return fmt.Sprintf("has %s, and the claim asks for %s", has, wanted)
-	case slices.ContainsFunc(claim.Spec.AccessModes, func(mode corev1.PersistentVolumeAccessMode) bool { return !slices.Contains(pv.Spec.AccessModes, mode) }):
-		return fmt.Sprintf("offers %s, and the claim asks for %s", text.Join(pv.Spec.AccessModes, ", "), text.Join(claim.Spec.AccessModes, ", "))
-	case ptr.Deref(claim.Spec.VolumeMode, corev1.PersistentVolumeFilesystem) != ptr.Deref(pv.Spec.VolumeMode, corev1.PersistentVolumeFilesystem):
-		return "has another volumeMode than the claim"
-	case claim.Spec.Selector != nil && selector != nil && !selector.Matches(labels.Set(pv.Labels)):
-		return "lacks the labels that the claim selects"
-	}
-	return ""
 }

@@ -36,7 +36,7 @@ func (q *Inquiry) claim(claim *corev1.PersistentVolumeClaim) finding {
 			return finding{summary: "was deleted " + q.ago(claim.DeletionTimestamp.Time) + " ago, and is still there", problems: q.holdersOf(claim), isWaiting: true}
 		case claim.Status.Phase == corev1.ClaimLost:
 			return finding{summary: "has lost its volume", problems: []Problem{{
-				Step: Bind, Realm: Storage, Quote: quote(q.eventsOf("PersistentVolumeClaim", claim.ObjectMeta).latest(isComplaint)),
+				Step: Bind, Realm: Storage, Quote: quoteEvent(q.eventsOf("PersistentVolumeClaim", claim.ObjectMeta).latest(isComplaint)),
 				Evidence: []string{"The " + volumeName(claim.Spec.VolumeName) + " is gone, or has been bound to another claim."},
 				Remedy:   []Act{do("If the storage behind it still exists, make the PersistentVolume again with the same name and handle.", "")},
 			}}}
@@ -47,7 +47,9 @@ func (q *Inquiry) claim(claim *corev1.PersistentVolumeClaim) finding {
 	})
 }
 
-// bound looks at a claim through the pods that use it, or wait to.
+// bound looks at a bound claim through its pods. For a pod that is not ready, the pod's storage problems become the
+// claim's. For one that is ready, the node's agent is asked about the volume. If no pod is left, the volume should be
+// on no node.
 func (q *Inquiry) bound(claim *corev1.PersistentVolumeClaim) finding {
 	f := q.resizing(claim)
 	var running, others []*corev1.Pod
@@ -58,24 +60,22 @@ func (q *Inquiry) bound(claim *corev1.PersistentVolumeClaim) finding {
 			others = append(others, pod)
 		}
 	}
-	for _, pod := range first(q, others, "of its pods that are not ready") {
+	for _, pod := range firstFew(q, others, "of its pods that are not ready") {
 		found := q.pod(pod)
 		sentence := "The " + podName(pod) + " " + found.summary + "."
-		// A pod's problem is left out if it is not one of storage, or if the pod has started and nothing points to storage. An undecided
-		// problem at another step stays, since a pod that waits for no known reason may be waiting for this claim.
-		problems := slices.DeleteFunc(found.problems, func(p Problem) bool { return p.Realm == NotStorage || p.Realm == Undecided && p.Step == Run })
+		problems := slices.DeleteFunc(found.problems, isUnrelatedToClaim)
 		f.problems = append(f.problems, because(sentence, problems)...)
 		if len(problems) == 0 && found.summary != "" {
-			q.see(sentence)
+			q.note(sentence)
 			f.isWaiting = f.isWaiting || len(found.problems) == 0
 		}
 	}
-	for _, pod := range first(q, running, "of its pods") {
-		q.see("The " + podName(pod) + " has it on " + pod.Spec.NodeName + ", and is ready.")
-		f.problems = slices.Concat(f.problems, q.onNode(pod.Spec.NodeName, claim.Spec.VolumeName), q.inUse(claim, pod, claim.Spec.VolumeName))
+	for _, pod := range firstFew(q, running, "of its pods") {
+		q.note("The " + podName(pod) + " has it on " + pod.Spec.NodeName + ", and is ready.")
+		f.problems = slices.Concat(f.problems, q.agentProblems(pod.Spec.NodeName, claim.Spec.VolumeName), q.mountedClaimProblems(claim, pod, claim.Spec.VolumeName))
 	}
 	if len(running)+len(others) == 0 {
-		q.see("No pod that has not ended names it.")
+		q.note("No pod that has not ended names it.")
 		released := q.released(claim.Spec.VolumeName)
 		f.problems, f.isWaiting = append(f.problems, released.problems...), f.isWaiting || released.isWaiting
 	} else if len(f.problems) == 0 {
@@ -90,13 +90,21 @@ func (q *Inquiry) bound(claim *corev1.PersistentVolumeClaim) finding {
 	return f
 }
 
-// holdersOf returns what keeps a deleted claim. Any pod that has a node does, even if it has ended.
+// isUnrelatedToClaim reports whether a pod's problem should be left out of the answer for its claim. That is so if it
+// is not one of storage, or if the pod has started and nothing points to storage. An undecided problem at another step
+// stays, since a pod that waits for no known reason may be waiting for this claim.
+func isUnrelatedToClaim(p Problem) bool {
+	return p.Realm == NotStorage || p.Realm == Undecided && p.Step == Run
+}
+
+// holdersOf returns what keeps a deleted claim from going. Kubernetes leaves the finalizer claimProtection on it while
+// any pod that has a node names it, even one that has ended.
 func (q *Inquiry) holdersOf(claim *corev1.PersistentVolumeClaim) (problems []Problem) {
 	holders := slices.DeleteFunc(q.usersOf(claim), func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" })
 	if len(holders) == 0 || !slices.Contains(claim.Finalizers, claimProtection) {
 		return q.finalizers("claim", claim.ObjectMeta)
 	}
-	for _, pod := range first(q, holders, "pods that name it") {
+	for _, pod := range firstFew(q, holders, "pods that name it") {
 		if pod.DeletionTimestamp != nil {
 			found := q.pod(pod)
 			problems = append(problems, because(fmt.Sprintf("The %s names it, and %s.", podName(pod), found.summary), found.problems)...)

@@ -14,14 +14,15 @@ import (
 // events are those of one object, the oldest first.
 type events []corev1.Event
 
-// eventsOf leaves out the Events of an earlier object of the same name.
+// eventsOf returns an object's Events. It leaves out those of an earlier object of the same name, by their UID.
 func (q *Inquiry) eventsOf(kind string, object metav1.ObjectMeta) events {
 	selector := fields.SelectorFromSet(fields.Set{"involvedObject.kind": kind, "involvedObject.name": object.Name})
 	list, err := q.client.Events(cmp.Or(object.Namespace, metav1.NamespaceDefault)).List(q.ctx, metav1.ListOptions{FieldSelector: selector.String()})
 	if !q.wasRead("The Events of "+object.Name, err) {
 		return nil
 	}
-	// The kubelet names a static pod by the UID on its disk.
+	// An Event may have no UID. For a static pod the kubelet uses a UID of its own, which the mirror pod has as an
+	// annotation.
 	uids := []types.UID{"", object.UID, types.UID(object.Annotations[corev1.MirrorPodAnnotationKey])}
 	own := slices.DeleteFunc(list.Items, func(e corev1.Event) bool { return !slices.Contains(uids, e.InvolvedObject.UID) })
 	slices.SortStableFunc(own, func(a, b corev1.Event) int { return timeOf(a).Compare(timeOf(b)) })
@@ -54,15 +55,16 @@ func isComplaint(e corev1.Event) bool { return e.Type == corev1.EventTypeWarning
 
 func isPlimsolls(e corev1.Event) bool { return e.Source.Component == "plimsoll" }
 
-func quote(e corev1.Event) Quote {
+func quoteEvent(e corev1.Event) Quote {
 	if e.Message == "" {
 		return Quote{}
 	}
 	return Quote{From: "The Event " + e.Reason, Words: e.Message, Time: timeOf(e)}
 }
 
-// said quotes some words from an object's status, if there are any.
-func said(from, words string) Quote {
+// quoteFrom quotes words from a source such as "The scheduler". With no words it returns the zero Quote, so that cmp.Or
+// can pick the first quote that has some.
+func quoteFrom(from, words string) Quote {
 	if words == "" {
 		return Quote{}
 	}

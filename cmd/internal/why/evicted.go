@@ -14,22 +14,23 @@ import (
 )
 
 var (
-	// ofDisk matches the kubelet's reasons to evict or refuse a pod that have to do with storage.
-	ofDisk = regexp.MustCompile(`(?i)ephemeral|emptydir|inodes|DiskPressure`)
-	// ofOwnLimit matches those of them that are for the limit of the pod, of a container or of an emptyDir.
-	ofOwnLimit = regexp.MustCompile(`exceed(s|ed) (the|its) .*limit`)
+	// diskEvictionWords matches the kubelet's reasons to evict or refuse a pod that have to do with storage.
+	diskEvictionWords = regexp.MustCompile(`(?i)ephemeral|emptydir|inodes|DiskPressure`)
+	// ownLimitWords matches those of them that are for the limit of the pod, of a container or of an emptyDir.
+	ownLimitWords = regexp.MustCompile(`exceed(s|ed) (the|its) .*limit`)
 )
 
 // AskHistory returns the whole of the latest incident on a pod's node in which a pod of its name was lost. It is zero if there is none.
 type AskHistory func(pod *corev1.Pod) (api.Incident, error)
 
-// evicted explains a pod that the kubelet has ended or refused over storage. For a limit of its own, the pod is the one to change.
-// For a disk that ran short it may be a bystander, and only the node's history knows who filled that.
+// evicted explains a pod that the kubelet has ended or refused because of storage. If it went over a limit of its own,
+// the pod is what must change. If the node's disk ran short, another pod may have filled it, and only the history that
+// the node's agent keeps can say which.
 func (q *Inquiry) evicted(pod *corev1.Pod) Problem {
 	node := pod.Spec.NodeName
 	incident, lost := q.lossOf(pod)
 	p := Problem{Step: Run, Realm: Storage, Quote: statusOf(pod)}
-	if ofOwnLimit.MatchString(pod.Status.Message) {
+	if ownLimitWords.MatchString(pod.Status.Message) {
 		p.Evidence, p.Remedy = overItsLimit(pod, lost)
 		return p
 	}
@@ -59,6 +60,8 @@ func grewMost(incident api.Incident) api.Grown {
 	return api.Grown{}
 }
 
+// overItsLimit returns the evidence and the remedy for a pod that went over its own limit. The pod's limit is the sum
+// of its containers' limits, so a container with none adds files and no allowance. That case gets a remedy of its own.
 func overItsLimit(pod *corev1.Pod, lost api.LostPod) (evidence []string, _ []Act) {
 	evidence = []string{"The kubelet of " + pod.Spec.NodeName + " ended it, because it went over a storage limit of its own."}
 	if lost.Grew != "" {

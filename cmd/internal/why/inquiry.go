@@ -43,7 +43,7 @@ type Inquiry struct {
 	podsIn      map[string][]corev1.Pod
 	replies     map[[2]string]*Reply
 	attachments *storagev1.VolumeAttachmentList
-	// following has the objects on the way to the present one, so that two which wait on each other end the search.
+	// following has the chain of objects that led to the present one. See follow.
 	following []string
 }
 
@@ -79,7 +79,7 @@ func (q *Inquiry) alsoOn(name string, f finding) finding {
 		q.cannotCheck("The node " + q.AlsoOn + ", which is gone or does not report.")
 		return f
 	}
-	f.problems = q.onNode(q.AlsoOn, name)
+	f.problems = q.agentProblems(q.AlsoOn, name)
 	if len(f.problems) > 0 {
 		f.summary = "is in trouble on " + q.AlsoOn
 	}
@@ -115,7 +115,8 @@ func lastEvidence(p Problem) string {
 	return p.Evidence[len(p.Evidence)-1]
 }
 
-// follow returns what look finds of an object, unless that object is what has led here.
+// follow returns what look finds of an object. A pod can wait for a claim that waits for that pod, so an object that is
+// already in the chain gets the zero finding, which ends the search.
 func (q *Inquiry) follow(name string, look func() finding) finding {
 	if slices.Contains(q.following, name) {
 		return finding{}
@@ -125,8 +126,10 @@ func (q *Inquiry) follow(name string, look func() finding) finding {
 	return look()
 }
 
-func (q *Inquiry) see(sentence string) { q.seen = appendOnce(q.seen, sentence) }
+// note adds a sentence to the answer's Seen: something that is worth knowing, and is no problem.
+func (q *Inquiry) note(sentence string) { q.seen = appendOnce(q.seen, sentence) }
 
+// cannotCheck adds a sentence to the answer's Unchecked.
 func (q *Inquiry) cannotCheck(sentence string) { q.unchecked = appendOnce(q.unchecked, sentence) }
 
 func appendOnce(sentences []string, sentence string) []string {
@@ -150,7 +153,8 @@ func (q *Inquiry) wasRead(what string, err error) bool {
 	return err == nil
 }
 
-// get reads one object by name. It returns nil if it could not, and then says whether the object is known not to exist.
+// get reads one object by name. It returns nil if there is none, and isAbsent is then true. It also returns nil if the
+// read fails, and then notes what, such as "node n1", as unchecked.
 func get[T, L runtime.Object](q *Inquiry, objects apiclient.Objects[T, L], name, what string) (_ T, isAbsent bool) {
 	object, err := objects.Get(q.ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) || !q.wasRead("The "+what, err) {
@@ -163,8 +167,8 @@ func get[T, L runtime.Object](q *Inquiry, objects apiclient.Objects[T, L], name,
 // fromCache lets the API server answer a list from memory.
 var fromCache = metav1.ListOptions{ResourceVersion: "0"}
 
-// first returns the first maxFollowed of a list, and notes the rest.
-func first[T any](q *Inquiry, list []T, what string) []T {
+// firstFew returns the first maxFollowed items of a list, and notes the rest as unchecked, as in "2 more of its pods".
+func firstFew[T any](q *Inquiry, list []T, what string) []T {
 	if more := len(list) - maxFollowed; more > 0 {
 		q.cannotCheck(fmt.Sprintf("%d more %s.", more, what))
 	}

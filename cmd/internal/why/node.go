@@ -8,10 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/agent/cluster"
@@ -20,11 +17,13 @@ import (
 
 // node finds what would hold a drain of a node, or be lost with its machine.
 func (q *Inquiry) node(node *corev1.Node) finding {
-	f, unread := finding{problems: q.silence(node)}, len(q.unchecked)
+	// A read that fails adds to q.unchecked. A node is not called safe to remove unless all of these reads worked.
+	uncheckedBefore := len(q.unchecked)
+	f := finding{problems: q.silence(node)}
 	isSilent, pods := len(f.problems) > 0, q.podsToDrain(node)
 	attachments := q.attachmentsThat(func(a *storagev1.VolumeAttachment) bool { return a.Spec.NodeName == node.Name })
 	localData, budgets := q.localData(node), q.budgetsOver(pods)
-	wasAllRead := len(q.unchecked) == unread
+	wasAllRead := len(q.unchecked) == uncheckedBefore
 	if !isSilent {
 		f.problems = slices.Concat(q.holdsOnPods(pods, budgets), q.holdsOnVolumes(node, attachments), q.raisedConditions(node))
 	}
@@ -41,7 +40,7 @@ func (q *Inquiry) node(node *corev1.Node) finding {
 	}
 	for what, list := range map[string][]string{"Pods that a drain has to move": names, "Volumes that are attached": attached} {
 		if len(list) > 0 {
-			q.see(what + ": " + text.Some(list, 5) + ".")
+			q.note(what + ": " + text.Some(list, 5) + ".")
 		}
 	}
 
@@ -66,7 +65,7 @@ func (q *Inquiry) node(node *corev1.Node) finding {
 	return f
 }
 
-// podsToDrain leaves out the pods that a drain leaves in place.
+// podsToDrain returns the node's pods, except for static pods and those of DaemonSets, which a drain leaves in place.
 func (q *Inquiry) podsToDrain(node *corev1.Node) (pods []*corev1.Pod) {
 	options := fromCache
 	options.FieldSelector = fields.OneTermEqualSelector("spec.nodeName", node.Name).String()
@@ -100,30 +99,17 @@ func (q *Inquiry) drainFlags(pods []*corev1.Pod) (flags []string) {
 	}
 	if len(bare) > 0 {
 		flags = append(flags, "--force")
-		q.see("Pods that nothing makes again, which kubectl drain refuses without --force: " + text.Some(bare, 5) + ".")
+		q.note("Pods that nothing makes again, which kubectl drain refuses without --force: " + text.Some(bare, 5) + ".")
 	}
 	if len(withScratch) > 0 {
 		flags = append(flags, "--delete-emptydir-data")
-		q.see("Pods whose emptyDirs would be lost, which kubectl drain refuses without --delete-emptydir-data: " + text.Some(withScratch, 5) + ".")
+		q.note("Pods whose emptyDirs would be lost, which kubectl drain refuses without --delete-emptydir-data: " + text.Some(withScratch, 5) + ".")
 	}
 	return flags
 }
 
-// budgetsOver returns the disruption budgets of each namespace in which one of the pods runs.
-func (q *Inquiry) budgetsOver(pods []*corev1.Pod) map[string][]policyv1.PodDisruptionBudget {
-	budgetsIn := map[string][]policyv1.PodDisruptionBudget{}
-	for _, pod := range pods {
-		if _, listed := budgetsIn[pod.Namespace]; listed || pod.Status.Phase != corev1.PodRunning {
-			continue
-		}
-		budgetsIn[pod.Namespace] = nil
-		if list, err := q.client.PodDisruptionBudgets(pod.Namespace).List(q.ctx, fromCache); q.wasRead("The disruption budgets of "+pod.Namespace, err) {
-			budgetsIn[pod.Namespace] = list.Items
-		}
-	}
-	return budgetsIn
-}
-
+// holdsOnPods returns what would keep a drain from moving the pods: a termination that is stuck, or a disruption
+// budget.
 func (q *Inquiry) holdsOnPods(pods []*corev1.Pod, budgetsIn map[string][]policyv1.PodDisruptionBudget) (problems []Problem) {
 	for _, pod := range pods {
 		if pod.DeletionTimestamp != nil {
@@ -134,44 +120,6 @@ func (q *Inquiry) holdsOnPods(pods []*corev1.Pod, budgetsIn map[string][]policyv
 		}
 	}
 	return problems
-}
-
-// heldByBudget follows the rules of the Eviction API.
-func heldByBudget(pod *corev1.Pod, all []policyv1.PodDisruptionBudget) []Problem {
-	var budgets []policyv1.PodDisruptionBudget
-	var names []string
-	for _, budget := range all {
-		if selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector); err == nil && selector.Matches(labels.Set(pod.Labels)) {
-			budgets, names = append(budgets, budget), append(names, budget.Name)
-		}
-	}
-	// The pod has a sentence of its own, so that the pods of one budget come to one problem.
-	p := Problem{Step: Drain, Realm: NotStorage, Evidence: []string{"The " + podName(pod) + " may not be evicted."}}
-	if len(budgets) == 0 {
-		return nil
-	} else if len(budgets) > 1 {
-		p.Evidence = append(p.Evidence, fmt.Sprintf("Several disruption budgets of %s select it, and that bars any eviction: %s.", pod.Namespace, text.Some(names, 5)))
-		p.Remedy = []Act{do("Change their selectors so that one is left.", "")}
-		return []Problem{p}
-	}
-	budget, status := budgets[0], budgets[0].Status
-	mayGoUnready := ptr.Deref(budget.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow || status.CurrentHealthy >= status.DesiredHealthy && status.DesiredHealthy > 0
-	if status.DisruptionsAllowed > 0 || !isReady(pod) && mayGoUnready {
-		return nil
-	}
-	p.Evidence = append(p.Evidence, fmt.Sprintf("Its disruption budget %s/%s needs %d ready pods, and %d of its %d are.",
-		budget.Namespace, budget.Name, status.DesiredHealthy, status.CurrentHealthy, status.ExpectedPods))
-	p.Risk = "Deleting the pod passes the budget by, and so can take its service down."
-	if status.CurrentHealthy < status.ExpectedPods {
-		p.Remedy = []Act{do("Mend its pods that are not ready. To let those be evicted, set unhealthyPodEvictionPolicy: AlwaysAllow in the budget.",
-			text.Shell("kubectl", "get", "pods", "-n", pod.Namespace, "-l", metav1.FormatLabelSelector(budget.Spec.Selector)))}
-	} else {
-		p.Remedy = []Act{do("Even with all its pods ready it lets none go. Add a replica, or have its owner loosen it.", "")}
-	}
-	if i := slices.IndexFunc(status.Conditions, func(c metav1.Condition) bool { return c.Reason == policyv1.SyncFailedReason }); i >= 0 {
-		p.Quote = said("The budget's status", status.Conditions[i].Message)
-	}
-	return []Problem{p}
 }
 
 // holdsOnVolumes returns what keeps volumes attached to a node. It looks at those whose detach has been asked for and, on a node
@@ -193,22 +141,23 @@ func (q *Inquiry) raisedConditions(node *corev1.Node) (problems []Problem) {
 		switch kind := api.ConditionType(c.Type); {
 		case kind == api.VolumeUnmountStuck && c.Status == corev1.ConditionTrue:
 			problems = append(problems, Problem{
-				Step: Unmount, Since: c.LastTransitionTime.Time, Realm: Storage, Quote: said("The condition "+string(c.Type), c.Message),
+				Step: Unmount, Since: c.LastTransitionTime.Time, Realm: Storage, Quote: quoteFrom("The condition "+string(c.Type), c.Message),
 				Remedy: []Act{do("See each stuck volume, and the question to ask of it.", text.FromDesk("status", "", node.Name))},
 			})
 		case kind == api.VolumeUnresponsive && c.Status == corev1.ConditionTrue:
 			problems = append(problems, Problem{
-				Step: Drain, Since: c.LastTransitionTime.Time, Realm: Storage, Quote: said("The condition "+string(c.Type), c.Message),
+				Step: Drain, Since: c.LastTransitionTime.Time, Realm: Storage, Quote: quoteFrom("The condition "+string(c.Type), c.Message),
 				Evidence: []string{"A volume does not answer. That can keep its pods from ending, and lose what they have yet to write."},
 				Remedy:   []Act{do("See each such volume, and the question to ask of it.", text.FromDesk("status", "", node.Name))},
 			})
 		case isOfStorage && c.Status == corev1.ConditionTrue, c.Type == corev1.NodeReady && c.Status == corev1.ConditionFalse:
-			q.see(fmt.Sprintf("%s has been %s for %s: %s", c.Type, c.Status, q.ago(c.LastTransitionTime.Time), c.Message))
+			q.note(fmt.Sprintf("%s has been %s for %s: %s", c.Type, c.Status, q.ago(c.LastTransitionTime.Time), c.Message))
 		}
 	}
 	return problems
 }
 
+// localData returns a problem if some claims have their only copy on the node, as local volumes do.
 func (q *Inquiry) localData(node *corev1.Node) []Problem {
 	list, err := q.client.PersistentVolumes.List(q.ctx, fromCache)
 	if !q.wasRead("The volumes whose data may be on this node alone", err) {

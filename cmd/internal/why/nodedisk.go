@@ -23,6 +23,8 @@ func (q *Inquiry) nodeDisk(pod *corev1.Pod) (problems []Problem) {
 	return append(problems, q.diskConditions(pod.Spec.NodeName)...)
 }
 
+// nearLimit returns a problem if the agent reports that the pod, or a part of it such as an emptyDir, is near its
+// storage limit.
 func nearLimit(report *api.Report, pod *corev1.Pod) []Problem {
 	i := slices.IndexFunc(report.NearLimits, func(near api.NearLimit) bool { return near.UID == string(pod.UID) })
 	if i < 0 {
@@ -83,7 +85,7 @@ func (q *Inquiry) diskConditions(name string) (problems []Problem) {
 			if c := nodeCondition(node, corev1.NodeConditionType(kind)); c.Status == corev1.ConditionTrue {
 				problems = append(problems, Problem{
 					Step: step, Since: c.LastTransitionTime.Time, Realm: Storage, Evidence: []string{evidence},
-					Quote: said("The condition "+string(kind), c.Message), Remedy: []Act{next},
+					Quote: quoteFrom("The condition "+string(kind), c.Message), Remedy: []Act{next},
 				})
 				return
 			}

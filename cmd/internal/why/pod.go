@@ -58,9 +58,12 @@ func isReady(pod *corev1.Pod) bool {
 func (q *Inquiry) running(pod *corev1.Pod) finding {
 	list := q.eventsOf("Pod", pod.ObjectMeta)
 	f := finding{summary: "is running and ready on " + pod.Spec.NodeName, problems: slices.Concat(q.volumesInUse(pod), q.absentSubPaths(pod))}
-	// The kubelet refreshes a Secret or a token, and grows a volume, while the pod runs. It complains at each try.
-	if e := list.latestOf("FailedMount", "FileSystemResizeFailed"); len(f.problems) == 0 && timeOf(e).After(lastStart(pod)) && q.now.Sub(timeOf(e)) < complaintLasts {
-		f.problems = []Problem{explained(Problem{Step: Mount, Realm: Storage, Quote: quote(e)}, pod)}
+	// A mount can fail after the pod has started, since the kubelet refreshes Secrets and tokens, and grows volumes. It
+	// repeats the Event while that lasts. One from before the last start, or that is not repeated, is about the past.
+	e := list.latestOf("FailedMount", "FileSystemResizeFailed")
+	isStillFailing := timeOf(e).After(lastStart(pod)) && q.now.Sub(timeOf(e)) < complaintLasts
+	if len(f.problems) == 0 && isStillFailing {
+		f.problems = []Problem{withRemedy(Problem{Step: Mount, Realm: Storage, Quote: quoteEvent(e)}, pod)}
 	}
 	hasBadVolume := len(f.problems) > 0
 	onNodeDisk := q.nodeDisk(pod)
@@ -71,7 +74,7 @@ func (q *Inquiry) running(pod *corev1.Pod) finding {
 		since := cmp.Or(ready.LastTransitionTime.Time, pod.CreationTimestamp.Time)
 		f.summary, f.isWaiting = fmt.Sprintf("is running on %s, and has not been ready for %s", pod.Spec.NodeName, q.ago(since)), true
 		if complaint := list.latestOf("Unhealthy"); !hasBadVolume && (complaint.Message != "" || q.isOverdue(since)) {
-			f.problems = append(f.problems, q.unready(pod, since, cmp.Or(quote(complaint), said("Its status", ready.Message))))
+			f.problems = append(f.problems, q.unready(pod, since, cmp.Or(quoteEvent(complaint), quoteFrom("Its status", ready.Message))))
 		}
 	case hasBadVolume:
 		f.summary += ", and a volume of it is in trouble"
@@ -85,7 +88,8 @@ func (q *Inquiry) running(pod *corev1.Pod) finding {
 	return f
 }
 
-// complaintLasts is longer than the kubelet leaves between two Events on something that keeps failing.
+// complaintLasts is how long a Warning Event is taken to be still true. For something that keeps failing, the kubelet
+// repeats its Event sooner than that.
 const complaintLasts = 6 * time.Minute
 
 func lastStart(pod *corev1.Pod) (last time.Time) {
@@ -99,22 +103,22 @@ func lastStart(pod *corev1.Pod) (last time.Time) {
 
 // volumesInUse returns what is wrong with the volumes that a pod has mounted.
 func (q *Inquiry) volumesInUse(pod *corev1.Pod) []Problem {
-	problems := q.onNode(pod.Spec.NodeName, nameForAgent(pod))
+	problems := q.agentProblems(pod.Spec.NodeName, nameForAgent(pod))
 	for _, name := range cluster.Claims(pod) {
 		claim, _ := get(q, q.client.PersistentVolumeClaims(pod.Namespace), name, "claim "+name)
 		if claim == nil {
 			continue
 		}
 		if claim.DeletionTimestamp != nil {
-			q.see(fmt.Sprintf("Its %s has been deleted, and goes when its pods do.", claimName(claim)))
+			q.note(fmt.Sprintf("Its %s has been deleted, and goes when its pods do.", claimName(claim)))
 		}
-		problems = slices.Concat(problems, q.resizing(claim).problems, q.inUse(claim, pod, nameForAgent(pod)))
+		problems = slices.Concat(problems, q.resizing(claim).problems, q.mountedClaimProblems(claim, pod, nameForAgent(pod)))
 	}
 	return problems
 }
 
 func (q *Inquiry) failed(pod *corev1.Pod) []Problem {
-	if ofDisk.MatchString(pod.Status.Message) {
+	if diskEvictionWords.MatchString(pod.Status.Message) {
 		return []Problem{q.evicted(pod)}
 	}
 	if problems := q.failingContainers(pod); pod.Status.Message == "" && len(problems) > 0 {
@@ -124,5 +128,5 @@ func (q *Inquiry) failed(pod *corev1.Pod) []Problem {
 }
 
 func statusOf(pod *corev1.Pod) Quote {
-	return said("Its status, "+pod.Status.Reason, pod.Status.Message)
+	return quoteFrom("Its status, "+pod.Status.Reason, pod.Status.Message)
 }

@@ -15,26 +15,27 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
-// ofVolumes matches the scheduler's reasons that have to do with storage.
-var ofVolumes = regexp.MustCompile(`(?i)volume|storage|disk|\bpvc`)
+// storageWords matches the scheduler's reasons that have to do with storage.
+var storageWords = regexp.MustCompile(`(?i)volume|storage|disk|\bpvc`)
 
 // unscheduled looks at a pod that has no node.
 func (q *Inquiry) unscheduled(pod *corev1.Pod) finding {
 	since, scheduled := pod.CreationTimestamp.Time, conditionOf(pod, corev1.PodScheduled)
 	f := finding{summary: "has had no node for " + q.ago(since), isWaiting: true}
-	p := Problem{Step: Schedule, Since: since, Realm: NotStorage, Quote: said("The scheduler", scheduled.Message)}
+	p := Problem{Step: Schedule, Since: since, Realm: NotStorage, Quote: quoteFrom("The scheduler", scheduled.Message)}
 	claims, problems := q.boundClaimsOf(pod)
 	switch {
 	case len(problems) > 0:
 		f.problems = problems
 	case scheduled.Message == "" && !q.isOverdue(since):
+		// The scheduler has yet to get to it.
 	case scheduled.Message == "":
 		p.Evidence = []string{"The scheduler " + pod.Spec.SchedulerName + " has said nothing of it."}
 		p.Realm, p.Remedy = Undecided, []Act{do("Check that this scheduler runs.", "")}
 		f.problems = []Problem{p}
 	case strings.Contains(scheduled.Message, "unbound immediate") && !q.isOverdue(since):
-		// Its claims have no complaint, so they are on their way.
-	case ofVolumes.MatchString(scheduled.Message):
+		// The scheduler waits for claims to be bound. No problem was found with them, so they are given time.
+	case storageWords.MatchString(scheduled.Message):
 		p.Realm = Storage
 		if strings.Contains(scheduled.Message, api.Taint) {
 			p.Evidence = []string{"Plimsoll has evicted a pod for want of disk, and keeps new ones off that node until it has been clear for 5 min."}
@@ -43,14 +44,15 @@ func (q *Inquiry) unscheduled(pod *corev1.Pod) finding {
 		for _, claim := range claims {
 			q.addLimitsOf(claim, pod, &p)
 		}
-		f.problems = []Problem{explained(p, pod)}
+		f.problems = []Problem{withRemedy(p, pod)}
 	default:
 		f.problems = []Problem{p}
 	}
 	return f
 }
 
-// boundClaimsOf returns a pod's claims, and the problems of those that it cannot use.
+// boundClaimsOf returns the claims of a pod that are bound, and the problems of those that are missing, unbound or
+// deleted.
 func (q *Inquiry) boundClaimsOf(pod *corev1.Pod) (claims []*corev1.PersistentVolumeClaim, problems []Problem) {
 	for _, name := range cluster.Claims(pod) {
 		claim, isAbsent := get(q, q.client.PersistentVolumeClaims(pod.Namespace), name, "claim "+name)
@@ -59,15 +61,16 @@ func (q *Inquiry) boundClaimsOf(pod *corev1.Pod) (claims []*corev1.PersistentVol
 			problems = append(problems, Problem{
 				Step: Bind, Since: pod.CreationTimestamp.Time, Realm: Storage,
 				Evidence: []string{fmt.Sprintf("It names the claim %s, which does not exist in the namespace %s.", name, pod.Namespace)},
-				Quote:    quote(q.eventsOf("Pod", pod.ObjectMeta).latestOf("FailedBinding")),
+				Quote:    quoteEvent(q.eventsOf("Pod", pod.ObjectMeta).latestOf("FailedBinding")),
 				Remedy:   []Act{do("Create the claim, or mend its name in the pod. A StatefulSet makes it anew once the pod is deleted.", "")},
 			})
 		case claim == nil:
 		case claim.DeletionTimestamp != nil || claim.Status.Phase != corev1.ClaimBound:
 			found := q.claim(claim)
 			need := fmt.Sprintf("It needs the %s, which %s.", claimName(claim), found.summary)
-			if problems = append(problems, because(need, found.problems)...); len(found.problems) == 0 {
-				q.see(need)
+			problems = append(problems, because(need, found.problems)...)
+			if len(found.problems) == 0 {
+				q.note(need)
 			}
 		default:
 			claims = append(claims, claim)

@@ -11,6 +11,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
+// This file handles a silent node: one whose kubelet has stopped reporting, so that its condition Ready is Unknown.
+
 func nodeCondition(node *corev1.Node, kind corev1.NodeConditionType) corev1.NodeCondition {
 	if i := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == kind }); i >= 0 {
 		return node.Status.Conditions[i]
@@ -33,7 +35,8 @@ func (q *Inquiry) silentNode(name string) []Problem {
 	return q.silence(node)
 }
 
-// silentNodeOf is silentNode for a pod, which that holds up at some step.
+// silentNodeOf is silentNode for a pod's node. The problem gets the step at which the pod is held up. It is not one of
+// storage if the pod has no claim.
 func (q *Inquiry) silentNodeOf(pod *corev1.Pod, step Step) []Problem {
 	problems := q.silentNode(pod.Spec.NodeName)
 	for i := range problems {
@@ -45,6 +48,9 @@ func (q *Inquiry) silentNodeOf(pod *corev1.Pod, step Step) []Problem {
 	return problems
 }
 
+// silence returns the problem of a node if it is silent, and otherwise nothing. The remedy depends on whether the
+// machine still runs. The agent can prove that it does, by keeping the heartbeat of its condition KubeletUnresponsive
+// fresh.
 func (q *Inquiry) silence(node *corev1.Node) []Problem {
 	ready, kubelet := nodeCondition(node, corev1.NodeReady), nodeCondition(node, corev1.NodeConditionType(api.KubeletUnresponsive))
 	if ready.Status != corev1.ConditionUnknown {
@@ -62,7 +68,7 @@ func (q *Inquiry) silence(node *corev1.Node) []Problem {
 	case kubelet.Status == corev1.ConditionTrue && q.now.Sub(kubelet.LastHeartbeatTime.Time) < cluster.AgentSilentAfter:
 		p.Cause = api.CauseKubeletDown
 		p.Evidence = append(p.Evidence, fmt.Sprintf("Only the kubelet is silent: the machine ran %s ago, when its agent said so.", q.ago(kubelet.LastHeartbeatTime.Time)))
-		p.Quote = said("The agent", kubelet.Message)
+		p.Quote = quoteFrom("The agent", kubelet.Message)
 		p.Remedy = []Act{{Do: "Restart the kubelet, and read its log for why it stopped.", Node: node.Name}}
 		p.Risk = "None to data. Do not taint the node as out of service: its pods still write to their volumes."
 	default:
@@ -75,4 +81,14 @@ func (q *Inquiry) silence(node *corev1.Node) []Problem {
 		p.Risk = "On a machine that still runs, the taint lets two nodes write to one filesystem, which destroys it."
 	}
 	return []Problem{p}
+}
+
+// OnASilentNode answers for a name that only a node's agent would know, such as a path, if that node does not report.
+func (q *Inquiry) OnASilentNode(name, node string) (_ Answer, isSilent bool) {
+	object, _ := get(q, q.client.Nodes, node, "node "+node)
+	if object == nil {
+		return Answer{}, false
+	}
+	problems := q.silence(object)
+	return q.answer("agent of "+node, finding{summary: "cannot be asked about " + name, problems: problems}), len(problems) > 0
 }

@@ -15,7 +15,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
-// resizing looks at a bound claim that asks for more than it has. Its summary is a further clause.
+// resizing looks at a bound claim that asks for more than it has. Its summary begins with a comma, since the caller
+// appends it to its own. The finding is zero for a claim that is not being resized.
 func (q *Inquiry) resizing(claim *corev1.PersistentVolumeClaim) finding {
 	has, wanted := claim.Status.Capacity.Storage(), claim.Spec.Resources.Requests.Storage()
 	if has.Cmp(*wanted) >= 0 {
@@ -23,9 +24,9 @@ func (q *Inquiry) resizing(claim *corev1.PersistentVolumeClaim) finding {
 	}
 	f := finding{summary: fmt.Sprintf(", and is to grow from %s to %s", has, wanted), isWaiting: true}
 	list := q.eventsOf("PersistentVolumeClaim", claim.ObjectMeta)
-	complaint, lastWord := list.latestOf("VolumeResizeFailed", "FileSystemResizeFailed"), list.latestOf("ExternalExpanding", "Resizing", "FileSystemResizeRequired")
+	complaint, progress := list.latestOf("VolumeResizeFailed", "FileSystemResizeFailed"), list.latestOf("ExternalExpanding", "Resizing", "FileSystemResizeRequired")
 	p := Problem{
-		Step: Resize, Since: lastWord.FirstTimestamp.Time, Realm: Storage, Quote: cmp.Or(quote(complaint), quote(lastWord)),
+		Step: Resize, Since: progress.FirstTimestamp.Time, Realm: Storage, Quote: cmp.Or(quoteEvent(complaint), quoteEvent(progress)),
 		Evidence: []string{fmt.Sprintf("The %s asks for %s, and has %s.", claimName(claim), wanted, has)},
 		Remedy:   []Act{do("Check that the driver can expand volumes and that its resizer runs, and read that log.", "")},
 	}
@@ -34,7 +35,7 @@ func (q *Inquiry) resizing(claim *corev1.PersistentVolumeClaim) finding {
 		p.Since = c.LastTransitionTime.Time
 		switch c.Type {
 		case corev1.PersistentVolumeClaimControllerResizeError, corev1.PersistentVolumeClaimNodeResizeError:
-			p.Quote, hasFailed = said("Its condition "+string(c.Type), c.Message), true
+			p.Quote, hasFailed = quoteFrom("Its condition "+string(c.Type), c.Message), true
 			p.Remedy = []Act{do("Mend what these words name. The log of the driver has more, and Kubernetes keeps trying.", "")}
 		case corev1.PersistentVolumeClaimFileSystemResizePending:
 			p.Evidence = append(p.Evidence, "The disk has grown, and the kubelet has yet to grow its filesystem.")
@@ -59,7 +60,9 @@ func room(fs api.Filesystem) string {
 	return words + " free"
 }
 
-// A claim cannot shrink again. So it is grown for growthFor at its present growth, but by at least half and to at most four times its size.
+// A claim cannot shrink again, so the size that is suggested for it is bounded. It should last for growthFor at the
+// present growth, and is between leastGrowth and mostGrowth times the present size. A claim of 10Gi that gains 1Gi a
+// day is grown to 17Gi.
 const growthFor, leastGrowth, mostGrowth = 7 * 24 * time.Hour, 1.5, 4
 
 const riskOfDeletingFiles = "A file that is deleted is lost. A growing queue or write-ahead log is data that has yet to be sent: mend what holds that up instead."
@@ -68,7 +71,8 @@ const riskOfDeletingFiles = "A file that is deleted is lost. A growing queue or 
 func (q *Inquiry) moreRoom(claim *corev1.PersistentVolumeClaim, fs api.Filesystem) (_ []Act, risk string) {
 	acts := []Act{do("See what takes the space, and delete what is not needed.", text.Shell("kubectl", "plimsoll", "du", "pvc/"+claim.Name, "-n", claim.Namespace))}
 	className := classOf(claim)
-	// A claim that has yet to get all of its last size gains nothing from a larger one.
+	// Growing the claim again does not help while an earlier resize is unfinished, or while its filesystem has under
+	// half of the size that the claim already has.
 	isGrowing := claim.Status.Capacity.Storage().Cmp(*claim.Spec.Resources.Requests.Storage()) < 0
 	filesystemLags := fs.CapacityBytes != nil && *fs.CapacityBytes < claim.Status.Capacity.Storage().Value()/2
 	if isGrowing || filesystemLags {
@@ -76,11 +80,21 @@ func (q *Inquiry) moreRoom(claim *corev1.PersistentVolumeClaim, fs api.Filesyste
 	} else if className == "" {
 		return append(acts, do("Or copy the data to a larger claim, since one with no class cannot be expanded.", "")), riskOfDeletingFiles
 	}
-	if class, isAbsent := get(q, q.client.StorageClasses, className, "storage class "+className); isAbsent || class != nil && !ptr.Deref(class.AllowVolumeExpansion, false) {
+	class, isAbsent := get(q, q.client.StorageClasses, className, "storage class "+className)
+	forbidsExpansion := class != nil && !ptr.Deref(class.AllowVolumeExpansion, false)
+	if isAbsent || forbidsExpansion {
 		return append(acts, do("Or copy the data to a larger claim, since the class "+className+" does not allow expansion.", "")), riskOfDeletingFiles
 	}
+	return append(acts, growClaim(claim, fs)), riskOfDeletingFiles + " A claim cannot be made smaller again."
+}
+
+// growClaim returns the act that expands a claim, to a size that is rounded up to whole Gi, or Mi for a claim under 1Gi.
+func growClaim(claim *corev1.PersistentVolumeClaim, fs api.Filesystem) Act {
 	size := float64(claim.Status.Capacity.Storage().Value())
-	sharePerSecond := max(ptr.Deref(fs.SustainedBytesPerSecond, 0)/size, ptr.Deref(fs.SustainedInodesPerSecond, 0)/float64(ptr.Deref(fs.Inodes, 1)))
+	// The growth is a share of the claim each second, in bytes or in inodes, whichever is faster.
+	bytesShare := ptr.Deref(fs.SustainedBytesPerSecond, 0) / size
+	inodesShare := ptr.Deref(fs.SustainedInodesPerSecond, 0) / float64(ptr.Deref(fs.Inodes, 1))
+	sharePerSecond := max(bytesShare, inodesShare)
 	factor := min(max(1+sharePerSecond*growthFor.Seconds(), leastGrowth), mostGrowth)
 	unit := int64(1 << 30)
 	if size < float64(unit) {
@@ -92,5 +106,5 @@ func (q *Inquiry) moreRoom(claim *corev1.PersistentVolumeClaim, fs api.Filesyste
 		words += " At its present growth that lasts " + text.Duration(time.Duration((factor-1)/sharePerSecond)*time.Second) + " more."
 	}
 	patch := fmt.Sprintf(`{"spec":{"resources":{"requests":{"storage":"%s"}}}}`, wanted)
-	return append(acts, do(words, kubectl("patch", "pvc", claim.Namespace, claim.Name, "-p", patch))), riskOfDeletingFiles + " A claim cannot be made smaller again."
+	return do(words, kubectl("patch", "pvc", claim.Namespace, claim.Name, "-p", patch))
 }

@@ -19,10 +19,12 @@ func (q *Inquiry) volume(pv *corev1.PersistentVolume) finding {
 	}
 	f := q.released(pv.Name)
 	f.summary = "is " + string(pv.Status.Phase)
-	isToGo := pv.DeletionTimestamp != nil || pv.Status.Phase == corev1.VolumeReleased && pv.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain
+	// The volume has no claim any more. It should go if it was deleted, or was released and is not to be retained.
+	isRetained := pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain
+	isToGo := pv.DeletionTimestamp != nil || pv.Status.Phase == corev1.VolumeReleased && !isRetained
 	if !isToGo && pv.Status.Phase != corev1.VolumeFailed {
 		if pv.Status.Phase == corev1.VolumeReleased {
-			q.see("Its claim has gone, and its policy Retain keeps its data. No claim can be bound to it until its claimRef is changed.")
+			q.note("Its claim has gone, and its policy Retain keeps its data. No claim can be bound to it until its claimRef is changed.")
 		}
 		return f
 	}
@@ -31,9 +33,12 @@ func (q *Inquiry) volume(pv *corev1.PersistentVolume) finding {
 		f.summary = "was deleted " + q.ago(pv.DeletionTimestamp.Time) + " ago, and is still there"
 	}
 	since := cmp.Or(pv.DeletionTimestamp, pv.Status.LastPhaseTransitionTime, &pv.CreationTimestamp).Time
-	words := cmp.Or(said("Its status", pv.Status.Message), quote(q.eventsOf("PersistentVolume", pv.ObjectMeta).latest(isComplaint)))
+	words := cmp.Or(quoteFrom("Its status", pv.Status.Message), quoteEvent(q.eventsOf("PersistentVolume", pv.ObjectMeta).latest(isComplaint)))
 	switch {
-	case len(f.problems) > 0, words.Words == "" && q.now.Sub(since) < bindingTakes:
+	case len(f.problems) > 0:
+		// It is still on a node, which explains why it has not been deleted.
+	case words.Words == "" && q.now.Sub(since) < bindingTakes:
+		// The controller that binds volumes also reclaims them, and may not have come to this one yet.
 	case pv.DeletionTimestamp != nil:
 		f.problems = q.finalizers("volume", pv.ObjectMeta)
 		for i := range f.problems {
@@ -48,12 +53,14 @@ func (q *Inquiry) volume(pv *corev1.PersistentVolume) finding {
 	return f
 }
 
+// boundVolume answers for a bound volume with what is found of its claim. If only the volume was deleted, the claim
+// keeps it from going, which is a problem too.
 func (q *Inquiry) boundVolume(pv *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) finding {
 	f := q.claim(claim)
 	sentence := fmt.Sprintf("The %s %s.", claimName(claim), f.summary)
 	f.summary, f.problems = "is bound to the "+claimName(claim), because(sentence, f.problems)
 	if len(f.problems) == 0 {
-		q.see(sentence)
+		q.note(sentence)
 	}
 	if pv.DeletionTimestamp != nil && claim.DeletionTimestamp == nil {
 		f.summary = "was deleted " + q.ago(pv.DeletionTimestamp.Time) + " ago, and is still there"

@@ -14,19 +14,20 @@ import (
 // This file reads the words that Kubernetes, a runtime or a program has for a failure. They are always quoted too, so words that
 // nothing here matches still reach the asker.
 
-// ofStorageErrors matches the kernel's errors that only a filesystem gives.
-var ofStorageErrors = regexp.MustCompile(`(?i)no space left|disk quota exceeded|read-only file ?system|stale (nfs )?file handle|input/output error|` +
+// filesystemErrors matches the kernel's errors that only a filesystem gives.
+var filesystemErrors = regexp.MustCompile(`(?i)no space left|disk quota exceeded|read-only file ?system|stale (nfs )?file handle|input/output error|` +
 	`transport endpoint is not connected|structure needs cleaning|lost\+found`)
 
-// realmOf is for the words of the kubelet or the runtime on a container or a sandbox.
+// realmOf says whether an error of the kubelet's or the runtime's, about a container or a sandbox, is one of storage.
 func realmOf(words string) Realm {
-	if ofStorageErrors.MatchString(words) || api.IsMountError(words) {
+	if filesystemErrors.MatchString(words) || api.IsMountError(words) {
 		return Storage
 	}
 	return NotStorage
 }
 
-// remedies are for the words that have one whatever the driver. $1 and $2 are the pattern's groups.
+// remedies has the error messages whose remedy is the same for every driver. The first match wins. $1 and $2 are the
+// pattern's groups.
 var remedies = []struct {
 	pattern *regexp.Regexp
 	remedy  string
@@ -47,8 +48,9 @@ var remedies = []struct {
 	{regexp.MustCompile(`lost\+found`), "The root of a new volume is not empty. Have the program use a folder inside it, as a subPath does."},
 }
 
-// explained adds to a problem what its words tell of a pod's mounts, and their remedy.
-func explained(p Problem, pod *corev1.Pod) Problem {
+// withRemedy returns a problem of storage with what can be read from its error message: which of the pod's mounts it is
+// about, and the remedy if the message is a known one. Any other problem is returned as it is.
+func withRemedy(p Problem, pod *corev1.Pod) Problem {
 	words := strings.Join(append(slices.Clone(p.Evidence), p.Quote.Words), "\n")
 	if p.Realm != Storage {
 		return p
@@ -68,7 +70,9 @@ func explained(p Problem, pod *corev1.Pod) Problem {
 	return p
 }
 
-// mountNamedIn describes a container's mounts whose paths some words have, or else the one whose name they quote.
+// mountNamedIn returns a sentence on the mount that an error message is about, or "" if it names none. A mount's path
+// is the best sign. Failing that, the message may have a volume's name in quotes. That volume can be mounted several
+// times, and a mount with a subPath is then preferred.
 func mountNamedIn(words string, pod *corev1.Pod) string {
 	byName := ""
 	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
@@ -91,7 +95,8 @@ func mountNamedIn(words string, pod *corev1.Pod) string {
 	return byName
 }
 
-// hasPath reports whether some words have a path, or one beneath it.
+// hasPath reports whether a message has a path, or one beneath it. The path must stand alone, so /data matches
+// "/data/x" and "/data:", but neither "/database" nor "/var/data".
 func hasPath(words, path string) bool {
 	return regexp.MustCompile(`(^|[\s"'(=:‘])` + regexp.QuoteMeta(strings.TrimSuffix(text.Line(path), "/")) + `($|[\s"')/:,’])`).MatchString(words)
 }

@@ -12,7 +12,7 @@ func FuzzWords(f *testing.F) {
 	f.Add(`hostPath type check failed: $(reboot) is not a directory`, "\xff[")
 	f.Fuzz(func(t *testing.T, words, mountPath string) {
 		pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{VolumeMounts: []corev1.VolumeMount{{Name: "data", MountPath: mountPath}}}}}}
-		p := explained(Problem{Realm: Storage, Quote: Quote{Words: words}}, pod)
+		p := withRemedy(Problem{Realm: Storage, Quote: Quote{Words: words}}, pod)
 		if p.Quote.Words != words || len(p.Remedy) != 1 {
 			t.Fatalf("the words are lost, or have no remedy: %+v", p)
 		}

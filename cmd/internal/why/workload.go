@@ -34,7 +34,7 @@ func GetWorkload(ctx context.Context, client *apiclient.Client, kind, namespace,
 	w, options := Workload{Kind: kind}, metav1.GetOptions{}
 	complain := func(isBad bool, reason, message string) {
 		if isBad {
-			w.complaint = said("Its condition "+reason, message)
+			w.complaint = quoteFrom("Its condition "+reason, message)
 		}
 	}
 	switch kind {
@@ -67,7 +67,8 @@ func GetWorkload(ctx context.Context, client *apiclient.Client, kind, namespace,
 	return w, err
 }
 
-// Workload answers for a workload, by its pods that are furthest from well.
+// Workload answers for a workload. It looks into its least healthy pods, and then for a reason why some were never
+// made.
 func (q *Inquiry) Workload(w Workload) Answer {
 	f := finding{summary: fmt.Sprintf("has %d of its %d pods ready or done", min(w.good, w.wanted), w.wanted), isWaiting: w.good < w.wanted}
 	options := fromCache
@@ -76,26 +77,27 @@ func (q *Inquiry) Workload(w Workload) Answer {
 	if !q.wasRead("Its pods", err) {
 		list = &corev1.PodList{}
 	}
-	// A pod that has failed and been replaced is no trouble any more.
+	// A pod that has succeeded needs no look. One that has failed matters only while the workload is short of good
+	// pods.
 	pods := slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool {
 		isOver := pod.DeletionTimestamp == nil && cluster.Finished(&pod)
 		return isOver && (!f.isWaiting || pod.Status.Phase == corev1.PodSucceeded)
 	})
-	slices.SortStableFunc(pods, func(a, b corev1.Pod) int { return wellness(&a) - wellness(&b) })
-	for _, pod := range first(q, pods, "of its pods") {
+	slices.SortStableFunc(pods, func(a, b corev1.Pod) int { return inspectionOrder(&a) - inspectionOrder(&b) })
+	for _, pod := range firstFew(q, pods, "of its pods") {
 		found := q.pod(&pod)
 		sentence := "The " + podName(&pod) + " " + found.summary + "."
 		f.problems = append(f.problems, because(sentence, found.problems)...)
 		f.isWaiting = f.isWaiting || found.isWaiting
 		if len(found.problems) == 0 {
-			q.see(sentence)
+			q.note(sentence)
 		}
 	}
 	lacksPods := w.Kind != "Job" && len(pods) < int(w.wanted)
 	if w.good < w.wanted && (len(f.problems) == 0 || lacksPods) {
-		if words := cmp.Or(w.complaint, quote(q.eventsOf(w.Kind, w.ObjectMeta).latestOf("FailedCreate"))); words.Words != "" {
+		if words := cmp.Or(w.complaint, quoteEvent(q.eventsOf(w.Kind, w.ObjectMeta).latestOf("FailedCreate"))); words.Words != "" {
 			p := Problem{Step: Create, Realm: NotStorage, Evidence: []string{"It does not make all of its pods."}, Quote: words}
-			if ofVolumes.MatchString(words.Words) {
+			if storageWords.MatchString(words.Words) {
 				p.Realm, p.Remedy = Storage, []Act{do("Mend what these words name. Kubernetes tries again by itself.", "")}
 			}
 			f.problems = append(f.problems, p)
@@ -110,8 +112,9 @@ func (q *Inquiry) Workload(w Workload) Answer {
 	return q.answer(w.Kind+" "+w.Namespace+"/"+w.Name, f)
 }
 
-// wellness is lowest for the pods that most need a look.
-func wellness(pod *corev1.Pod) int {
+// inspectionOrder ranks a workload's pods, since only the first few are looked into. Those that are not ready or are
+// terminating come first, then those that have failed, and then those that are ready.
+func inspectionOrder(pod *corev1.Pod) int {
 	switch {
 	case cluster.Finished(pod) && pod.DeletionTimestamp == nil:
 		return 1
