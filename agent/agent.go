@@ -35,6 +35,8 @@ type agent struct {
 	// client is nil when there is no cluster.
 	client *apiclient.Client
 
+	// Each of these is a source of facts, or turns facts into a part of the report. tick (loop.go) shows how they fit
+	// together.
 	mounts   *stats.MountWatcher
 	sampler  *stats.Sampler
 	kubelet  *kubelet.Watcher
@@ -91,8 +93,9 @@ func start(ctx context.Context, c Config, may access) (*agent, error) {
 	}
 	a := &agent{config: c, workers: newWorkers(ctx, c.Log), client: client, mounts: mounts}
 	a.inquirer = volumes.NewInquirer(c.host())
-	a.schedule.wake, a.schedule.alwaysUnderWay = make(beat.Alarm, 1), may == readOnly
+	a.schedule.wake, a.schedule.alwaysBusy = make(beat.Alarm, 1), may == readOnly
 	a.cluster = kube.NewWatcher(client, c.NodeName)
+	// A change of the cluster or of the mounts wakes the loop.
 	a.cluster.Changed, a.mounts.Changed = a.schedule.wake.Ring, a.schedule.wake.Ring
 	cgroups := &kubelet.Cgroups{}
 	a.kubelet = kubelet.NewWatcher(c.host(), cgroups, c.KubeletRoot)
@@ -107,6 +110,7 @@ func start(ctx context.Context, c Config, may access) (*agent, error) {
 	})
 
 	a.peaks = peaks.New()
+	// A read-only agent keeps these two as they are: a nil Store saves nothing, and this emit posts no Event.
 	var saved *store.Store
 	emit := func(kube.Event) {}
 	if may == readWrite {
@@ -128,6 +132,7 @@ func start(ctx context.Context, c Config, may access) (*agent, error) {
 	a.limits = limits.New(emit)
 	a.io = diskio.New(c.host(), cgroups, emit)
 	a.claims = claims.New(client, emit)
+	// The interface must stay nil without caps, which it would not if it were given a nil a.capper.
 	var capper evictor.Capper
 	if c.CapWrites && c.Eviction == api.EvictionEnforce {
 		a.capper = writecap.New(writecap.Options{Host: c.host(), Cgroups: cgroups, Log: c.Log})
@@ -142,6 +147,12 @@ func start(ctx context.Context, c Config, may access) (*agent, error) {
 		Recorded: a.history.Decided,
 	})
 
+	a.runSources()
+	return a, nil
+}
+
+// runSources starts the goroutines that every agent has, whether or not it may write.
+func (a *agent) runSources() {
 	a.workers.start("mount table", a.mounts.Run)
 	a.workers.start("filesystems", a.sampler.Run)
 	a.workers.start("kubelet", a.kubelet.Run)
@@ -151,7 +162,6 @@ func start(ctx context.Context, c Config, may access) (*agent, error) {
 	a.workers.start("claims", a.claims.Run)
 	a.workers.start("I/O", a.io.Run)
 	a.workers.start("evictor", a.evictor.Run)
-	return a, nil
 }
 
 // evictionLines returns the function that gives each filesystem its eviction lines.

@@ -10,7 +10,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/internal/disk/writecap"
 )
 
-// checkup is this node's part in the plugin's doctor.
+// checkup answers "kubectl plimsoll doctor" with this agent's settings and problems. It adds the rehearsals that are at
+// most since old: the incidents in which the agent only observed, with whom it would have evicted and whom the kubelet
+// did.
 func (a *agent) checkup(ctx context.Context, report *api.Report, since time.Duration) (api.Checkup, error) {
 	if report == nil {
 		return api.Checkup{}, errStarting
@@ -30,6 +32,8 @@ func (a *agent) checkup(ctx context.Context, report *api.Report, since time.Dura
 	return c, nil
 }
 
+// capState says whether this node can refuse a pod's writes. Only an agent that makes caps has tested that. Any other
+// can tell only whether the kernel plainly lacks something.
 func (a *agent) capState() (_ api.CapState, reason string) {
 	if a.capper != nil {
 		if state := a.capper.State(); state.Ready {

@@ -9,7 +9,7 @@
 //
 // Between ticks the loop takes a statfs of each node disk once a second, and up to four times a second within 1 GiB of
 // the eviction line or past it. It ticks on news, for a reader, and at every beat while something is under way;
-// schedule.go has the rules.
+// schedule.go and pace.go have the rules.
 //
 // Numbers flow from the sources to the report. Four requests go the other way: to catch up before a report, to measure
 // a pod again before it is evicted, to gather evidence on a folder that looks unused, and to look up a folder that is

@@ -28,13 +28,15 @@ func Du(ctx context.Context, c Config, name string, progress func(api.Contents))
 	return contents, err
 }
 
+// duInProcess walks when no agent is running.
 func duInProcess(ctx context.Context, c Config, name string, progress func(api.Contents)) (api.Contents, error) {
 	table, err := stats.ReadTable(c.host())
 	if err != nil {
 		return api.Contents{}, err
 	}
 	if !isPath(name) || isInVolume(table, fspath.Resolve(c.host(), table, name)) {
-		// An agent finds the folders, and sees a release begin.
+		// This takes a whole agent, which finds the folders of a pod or a claim. It also notices when a volume begins
+		// to be unmounted, which a walk inside it would hold up.
 		var contents api.Contents
 		err := withOwnAgent(ctx, c, func(a *agent) (err error) {
 			contents, err = a.du.Walk(ctx, name, du.Anywhere, progress)

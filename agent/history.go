@@ -13,7 +13,8 @@ import (
 
 var errNoHistory = errors.New("no history is kept, because the agent has no --state-dir")
 
-// startHistory starts recording incidents, if there is a state folder. earlier has the records of the agents before this one.
+// startHistory starts recording incidents, if there is a state folder. earlier is the run folder, which has the
+// eviction records of the agents that ran before this one.
 func (a *agent) startHistory(earlier *store.Store) {
 	if a.config.StateDir == "" {
 		a.config.Log.Info("Keeping no history, because there is no --state-dir")
@@ -77,6 +78,7 @@ func (h Historian) Incident(ctx context.Context, id string) (api.Incident, error
 	return archive.Incident(ctx, id)
 }
 
+// readArchive reads the incidents from the state folder. noAgent is the error from asking the agent.
 func readArchive(c Config, noAgent error) (*history.Archive, error) {
 	if c.StateDir == "" {
 		return nil, fmt.Errorf("%w; to read its history without it, give its --state-dir", noAgent)

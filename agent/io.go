@@ -20,6 +20,7 @@ func (a *agent) askIO(ctx context.Context, name string) (api.IO, error) {
 // IO says what the node's disks are doing, for whom, and who waits. A name picks the disks of a pod, a workload or a claim. The
 // running agent answers, or else this process measures.
 func IO(ctx context.Context, c Config, name string) (api.IO, error) {
+	// The agent may take all of maxAskIO to answer, so the client must wait for longer.
 	asking, stop := context.WithTimeout(ctx, 2*maxAskIO)
 	defer stop()
 	io, err := api.NewClient(c.RunDir).IO(asking, name)

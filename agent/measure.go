@@ -12,6 +12,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/internal/source"
 )
 
+// A command that finds no agent running starts one inside its own process. That agent is read-only: it saves nothing,
+// posts nothing and evicts nobody.
+
 const (
 	// minMeasure is long enough for the several samples that a rate of growth needs.
 	minMeasure = 700 * time.Millisecond
@@ -49,6 +52,8 @@ func runReadOnly(ctx context.Context, c Config, more func(report *api.Report, wa
 	}
 	defer a.workers.stop()
 	a.loop(ctx, func(node source.Facts, report *api.Report) bool {
+		// The running agent raises a condition only once its problem has lasted. A command cannot wait for that, so it
+		// judges from this report alone.
 		report.Conditions = conditions.Glance(node, report)
 		return more(report, a.awaitsFirstResult(node, report))
 	})
@@ -66,6 +71,7 @@ func withOwnAgent(ctx context.Context, c Config, use func(*agent) error) error {
 	a.loop(ctx, func(node source.Facts, report *api.Report) bool {
 		return time.Since(started) < maxMeasure && a.awaitsFirstResult(node, report)
 	})
+	// The loop goes on in the background, so that use sees fresh facts, such as an unmount that begins during a walk.
 	ticking, stop := context.WithCancel(ctx)
 	var loop sync.WaitGroup
 	defer loop.Wait()
@@ -82,7 +88,8 @@ func (a *agent) awaitsFirstResult(node source.Facts, report *api.Report) bool {
 		slices.ContainsFunc(report.Pods, func(pod api.Pod) bool { return pod.Time.IsZero() })
 }
 
-// awaitsLedger reports whether a node disk on which pods are measured has no whole ledger yet.
+// awaitsLedger reports whether a node disk on which pods are measured has no whole ledger yet: the list of who owns its
+// space.
 func awaitsLedger(report *api.Report) bool {
 	return slices.ContainsFunc(report.Usage.Filesystems, func(u api.FilesystemUsage) bool {
 		fs, _ := report.FilesystemOn(u.DeviceNumber)

@@ -13,7 +13,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/agent/internal/store"
 )
 
-// routes returns the agent's side of each question. Root on the node and a reader differ only in where a walk may go.
+// routes returns the handler of each question that the agent answers. The same handlers serve root on the node, through
+// the socket, and the kubectl plugin. The two differ only in scope, which limits the folders that du may walk.
 func (a *agent) routes(latest *latestReport, scope du.Scope) server.Routes {
 	upToDate := func() *api.Report {
 		a.schedule.awaitReport()
@@ -34,7 +35,8 @@ func (a *agent) routes(latest *latestReport, scope du.Scope) server.Routes {
 	}
 }
 
-// why is Why in the running agent, which has a report and needs no socket to get it.
+// why answers for the running agent what Why (why.go) does for a command. It takes the volumes from the agent's own
+// report.
 func (a *agent) why(ctx context.Context, report *api.Report, name string) (api.Volume, error) {
 	if report == nil {
 		return api.Volume{}, errStarting

@@ -33,6 +33,7 @@ func Run(ctx context.Context, c Config) error {
 	c.Log.Info("Starting", "version", c.Version, "node", c.NodeName)
 
 	var latest latestReport
+	// The agent ends if its port fails, and returns that error.
 	portErr := make(chan error, 1)
 	a.workers.start("port", func(ctx context.Context) {
 		defer stop()
@@ -70,6 +71,7 @@ func Run(ctx context.Context, c Config) error {
 	return <-portErr
 }
 
+// catchUpForScrape brings the I/O counters and the report up to date before /metrics is served.
 func (a *agent) catchUpForScrape() {
 	a.io.Count()
 	a.schedule.awaitReport()

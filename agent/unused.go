@@ -11,8 +11,12 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
-// Unused returns nil if the kernel shows that nothing uses any of some folders now, and otherwise what does or may. With hidden, it
-// checks what the mounts at those paths hide. A change after lastChange counts as a use, unless that is zero. It changes nothing.
+// Unused returns nil if the kernel shows that nothing uses any of some folders now, and otherwise an error that says
+// what does or may. It changes nothing. The commands that Plimsoll prints for deleting a folder run this check first,
+// since they may be pasted much later.
+//
+// With hidden, each path is a mount point, and the folder to check is the one beneath the mount. lastChange is the
+// folder's last change when the command was printed. A later change counts as a use, unless lastChange is zero.
 func Unused(ctx context.Context, c Config, paths []string, hidden bool, lastChange time.Time) error {
 	table, err := stats.ReadTable(c.host())
 	if err != nil {

@@ -19,17 +19,20 @@ const maxUsageAge = time.Minute
 
 var errStarting = errors.New("it is starting")
 
-// keepPeaks saves the pods' peak usage in the state folder, which outlives a reboot. Without one it uses folder, the run folder.
-func (a *agent) keepPeaks(ctx context.Context, folder *store.Store) {
+// keepPeaks keeps saving the pods' peak usage until ctx ends. It uses --state-dir, which outlives a reboot, and failing
+// that the run folder.
+func (a *agent) keepPeaks(ctx context.Context, runFolder *store.Store) {
+	folder := runFolder
 	if a.config.StateDir != "" {
-		// The history says so if the folder cannot be made.
-		lasting, _ := store.Open(a.config.StateDir)
-		folder = cmp.Or(lasting, folder)
+		// The history uses the same folder, and reports the error if it cannot be made.
+		stateFolder, _ := store.Open(a.config.StateDir)
+		folder = cmp.Or(stateFolder, runFolder)
 	}
 	a.peaks.Run(ctx, folder, a.config.Log)
 }
 
-// usage is this node's part in a question about workloads.
+// usage returns the disk usage of this node's pods that match a query. The kubectl plugin asks every node, and adds up
+// the answers.
 func (a *agent) usage(report *api.Report, q api.UsageQuery) (usage api.NodeUsage, _ error) {
 	view := a.cluster.View()
 	selector, err := labels.Parse(q.Selector)
@@ -46,26 +49,27 @@ func (a *agent) usage(report *api.Report, q api.UsageQuery) (usage api.NodeUsage
 		usage.Peaks, peaks = a.peaks.Of(q.Namespace, q.Workload, report.Time)
 	}
 	for _, pod := range report.Pods {
-		var own labels.Set
+		var podLabels labels.Set
 		if object := view.Pods[types.UID(pod.UID)]; object != nil {
-			own = object.Labels
+			podLabels = object.Labels
 		}
 		inOtherNamespace := q.Namespace != "" && pod.Namespace != q.Namespace
 		ofOtherWorkload := q.Workload != "" && !q.Workload.Is(pod.Workload)
-		if inOtherNamespace || ofOtherWorkload || !selector.Matches(own) {
+		if inOtherNamespace || ofOtherWorkload || !selector.Matches(podLabels) {
 			continue
 		}
 		brief := inBrief(pod, report.Time)
 		if peak, known := peaks[pod.UID]; known {
 			brief.PeakBytes = &peak
 		}
-		brief.Label = own[q.Label]
+		brief.Label = podLabels[q.Label]
 		usage.Pods = append(usage.Pods, brief)
 	}
 	usage.Spare, usage.SpareGap = report.Spare()
 	return usage, nil
 }
 
+// inBrief returns a pod's totals without its parts. Its sizes are left out if they are older than maxUsageAge.
 func inBrief(pod api.Pod, now time.Time) api.PodUsage {
 	name := cmp.Or(pod.Name, pod.UID)
 	brief := api.PodUsage{

@@ -90,25 +90,26 @@ func matches(c api.Comparison, part api.Part) bool {
 	return part.UsedBytes != nil && *part.UsedBytes == *c.WalkedBytes && *part.InodesUsed == *c.WalkedInodes
 }
 
-// explainDifference looks at what a later report says of a part that differed.
+// explainDifference updates the comparison of a part that differed from its walk, by what a later report says of that
+// part. c.Part has the agent's numbers from before the walk, and walked is when the walks ended.
 func explainDifference(c *api.Comparison, report *api.Report, walked time.Time) {
-	var now api.Part
+	var later api.Part
 	for _, pod := range report.Pods {
 		if i := slices.IndexFunc(pod.Parts, func(p api.Part) bool { return p.Path == c.Part.Path }); i >= 0 {
-			now = pod.Parts[i]
+			later = pod.Parts[i]
 		}
 	}
 	switch {
-	case now.Path == "":
+	case later.Path == "":
 		c.Match, c.Reason = api.MatchChanging, "it is gone now"
-	case matches(*c, now):
-		c.Match, c.Reason, c.Part = api.MatchSame, "", now
-	case now.UsedBytes == nil || now.Time.Before(walked):
+	case matches(*c, later):
+		c.Match, c.Reason, c.Part = api.MatchSame, "", later
+	case later.UsedBytes == nil || later.Time.Before(walked):
 		c.Match, c.Reason = api.MatchBehind, "the agent has no number from after the walk"
-		if now.Detail != "" {
-			c.Reason += ": " + now.Detail
+		if later.Detail != "" {
+			c.Reason += ": " + later.Detail
 		}
-	case c.Part.UsedBytes == nil || *now.UsedBytes != *c.Part.UsedBytes || *now.InodesUsed != *c.Part.InodesUsed:
+	case c.Part.UsedBytes == nil || *later.UsedBytes != *c.Part.UsedBytes || *later.InodesUsed != *c.Part.InodesUsed:
 		c.Match, c.Reason = api.MatchChanging, "it changed while it was measured"
 	default:
 		c.Match, c.Reason = api.MatchDifferent, "it is at rest and differs: the agent has missed a change, which its audit should find"

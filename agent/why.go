@@ -34,9 +34,16 @@ func Why(ctx context.Context, c Config, name string) (api.Volume, error) {
 	return inquire(ctx, volumes.NewInquirer(c.host()), c, node, name, func() ([]api.Volume, bool, error) { return knownVolumes(ctx, c, node) })
 }
 
-// volumeLister lists the volumes and the arrivals that are being followed. informed is false if nothing follows them.
+// volumeLister lists the node's volumes, and those that pods are waiting for. informed is false if neither an agent nor
+// the API server could be asked, so that an empty list proves nothing.
 type volumeLister func() (_ []api.Volume, informed bool, _ error)
 
+// inquire finds what name refers to, and why that is stuck. It is shared by the command (Why) and the running agent
+// (routes.go), which differ in how they list the volumes.
+//
+// A name that is plainly a path, such as "/mnt/x" or "./x", is tried first as a mount that is not the kubelet's, and
+// then as a volume's mount point. A bare word, such as "data", is tried first as the name of a volume, a claim or a
+// pod, and only then as a mount in the working directory.
 func inquire(ctx context.Context, inquirer *volumes.Inquirer, c Config, node source.Facts, name string, list volumeLister) (api.Volume, error) {
 	inquiry, err := inquirer.Begin(ctx, node)
 	if err != nil {
@@ -45,9 +52,8 @@ func inquire(ctx context.Context, inquirer *volumes.Inquirer, c Config, node sou
 	defer inquiry.End()
 	point := fspath.Resolve(c.host(), node.Mounts, absolute(name))
 
-	// A bare word is tried as a volume's name first, and only then as a folder in the working directory.
-	explicit := isPath(name)
-	if explicit {
+	meansPath := isPath(name)
+	if meansPath {
 		if v, ok := inquiry.Mount(ctx, point); ok {
 			return v, ctx.Err()
 		}
@@ -56,11 +62,11 @@ func inquire(ctx context.Context, inquirer *volumes.Inquirer, c Config, node sou
 	if err != nil {
 		return api.Volume{}, err
 	}
-	if explicit {
+	if meansPath {
 		name = point
 	}
 	v, err := inquiry.Volume(ctx, name, point, known, informed)
-	if err != nil && !explicit {
+	if err != nil && !meansPath {
 		if v, ok := inquiry.Mount(ctx, point); ok {
 			return v, ctx.Err()
 		}
@@ -125,5 +131,6 @@ func volumesAndPods(report *api.Report) []api.Volume {
 // knowsReleases reports whether an agent's report can tell which volumes are being released. It cannot
 // if the agent has stopped, or if it has no cluster and has seen no release begin.
 func knowsReleases(report *api.Report) bool {
-	return time.Since(report.Time) < whyTimeout && (!report.Lacks(api.SourceAPIServer) || slices.ContainsFunc(report.Volumes, api.Volume.Pending))
+	isFresh, hasCluster := time.Since(report.Time) < whyTimeout, !report.Lacks(api.SourceAPIServer)
+	return isFresh && (hasCluster || slices.ContainsFunc(report.Volumes, api.Volume.Pending))
 }

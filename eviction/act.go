@@ -6,7 +6,12 @@ import (
 	"time"
 )
 
-// plan decides for one disk. An Evict from here has yet to be confirmed.
+// This file makes the plan for one disk. A disk is under pressure when less is free than one of its eviction lines asks
+// for, or soon will be (pressure.go). The remedies are then tried in this order: remove unused images and dead
+// containers (garbage.go), stop a pod that is filling the disk (writers.go), and evict pods for the space that they
+// hold (space.go).
+
+// plan decides for one disk. Decide passes an Evict through confirm, which waits for a new sample of the victim.
 func (a *assessment) plan() Plan {
 	switch {
 	case a.unusable != "":
@@ -30,9 +35,8 @@ func (a *assessment) underPressure() Plan {
 		return Plan{Decision: WaitForFreshStats, Reason: "the list of pods may be out of date: " + problem}
 	}
 	a.followLeftBehind()
-	listed, reclaiming := a.listAsTheKubelet(), a.reclaiming()
-	// Pods wait for the garbage for as long as the very shortest eviction could still follow, unless its removal drags on.
-	if reclaiming && a.facts.Now.Sub(a.memory.ReclaimingSince) < a.facts.Settings.ReclaimTimeout && a.timeLeft() > time.Second+stopTime {
+	listed, reclaiming := a.updateKubeletList(), a.reclaiming()
+	if reclaiming && a.canWaitForGarbage() {
 		return reclaimPlan
 	}
 	plan, decided := a.stopWriters()
@@ -44,6 +48,13 @@ func (a *assessment) underPressure() Plan {
 		return reclaimPlan
 	}
 	return plan
+}
+
+// canWaitForGarbage reports whether pods can be left alone while garbage is being removed. They cannot once the removal
+// has taken too long, or once there is only just time for the quickest eviction, which has one second of grace.
+func (a *assessment) canWaitForGarbage() bool {
+	isDraggingOn := a.facts.Now.Sub(a.memory.ReclaimingSince) >= a.facts.Settings.ReclaimTimeout
+	return !isDraggingOn && a.timeLeft() > time.Second+stopTime
 }
 
 // fullGrace is the grace period that a victim gets if the disk can wait.
@@ -64,14 +75,17 @@ func (a *assessment) evict(victims []Standing) Plan {
 	if affordable < full && a.canCap(victim) {
 		plan.Cap = &victim
 	}
-	// A capped victim keeps its whole grace period only while the disk is past its line and still above the backstop. A cap lets
-	// some writes through, as through a memory map or the log, so it is relied on only while there is room for those.
+	// A cap refuses the victim's writes while it shuts down, so it can have its whole grace period after all. But a cap
+	// lets some writes through, as through a memory map or the log. So this is done only between the line and the
+	// backstop (the kubelet's own threshold), where there is room for those.
 	if plan.Cap != nil && !a.pressure.Early && a.room() > 0 {
 		plan.Grace = full
 	}
 	return plan
 }
 
+// blockedPlan is the plan when a pod that must go may not be evicted. Either it is Blocked, or it has only a BackOff,
+// because it replaces an earlier victim and would be replaced in its turn.
 func blockedPlan(victim Standing) Plan {
 	reason := "%s must go and is left to the kubelet: %s"
 	switch {

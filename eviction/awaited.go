@@ -2,6 +2,9 @@ package eviction
 
 import "time"
 
+// After an eviction the disk stays full for a while, until the pod has stopped and its files have been deleted. A plan
+// that took no notice of that would evict a second pod for the same space. This file decides how long to wait.
+
 // A victim's space counts as back when all but 1/slackDivisor of it is. Its logs outlast it, and the host
 // writes meanwhile.
 const slackDivisor = 10
@@ -13,10 +16,10 @@ type awaited struct {
 	Disk  string        `json:"disk"`
 	At    time.Time     `json:"at"`
 	Grace time.Duration `json:"grace"`
-	// BackAt is what usedByHostAnd falls to once the victim's space is back.
+	// BackAt is what usedByHostAnd falls to once the victim's space is back. Slack is the part of the victim's size
+	// that is not waited for. If the host has 20 GiB and the victim 10 GiB, Slack is 1 GiB and BackAt is 21 GiB.
 	BackAt int64 `json:"backAt"`
-	// Slack is how much of the victim's size BackAt does not wait for.
-	Slack int64 `json:"slack,omitempty"`
+	Slack  int64 `json:"slack,omitempty"`
 }
 
 func (r *awaited) plan() Plan {
@@ -35,9 +38,9 @@ func usedByHostAnd(f *Facts, d *Disk, uid string) int64 {
 	return rest
 }
 
-// over reports whether the wait for the victim's space has ended. That its files are gone is not
-// enough: a process may hold them open, and a filesystem may free their blocks later.
-func (r *awaited) over(f *Facts, disks []*assessment) bool {
+// hasEnded reports whether the wait for the victim's space has ended. That its files are gone is not enough: a process
+// may hold them open, and a filesystem may free their blocks later.
+func (r *awaited) hasEnded(f *Facts, disks []*assessment) bool {
 	waited := f.Now.Sub(r.At)
 	if waited < 0 || r.hasTimedOut(f) {
 		return true
@@ -51,10 +54,10 @@ func (r *awaited) over(f *Facts, disks []*assessment) bool {
 	if f.PodsProblem != "" {
 		return false
 	}
-	// A victim was not Protected when it was chosen. It becomes so once the API server no longer knows it, while its files are still
-	// on the disk. So only one that is neither leaving nor Protected shows that the eviction has not happened.
+	// A victim that shows no sign of leaving was perhaps never evicted: the request was lost, or the agent was killed
+	// before it could send it. Being Protected is such a sign. The victim was not Protected when it was chosen, and
+	// becomes so when the API server has forgotten it while its files are still on the disk.
 	if victim != nil && victim.GoneBy.IsZero() && victim.Protected == "" {
-		// The request was lost, or the agent was killed before it could send it.
 		return waited >= 2*f.Settings.Patience
 	}
 	for _, a := range disks {
@@ -74,8 +77,9 @@ func (r *awaited) over(f *Facts, disks []*assessment) bool {
 	return false
 }
 
-// noteWhatStays keeps other pods from paying for space that has not come back in time.
-func (r *awaited) noteWhatStays(f *Facts, disks []*assessment) {
+// noteUnreturnedSpace is called when the wait has ended. If it timed out, whatever has not come back of the victim's
+// size is noted as left behind, so that no other pod is evicted to make up for it (see leftovers in memory.go).
+func (r *awaited) noteUnreturnedSpace(f *Facts, disks []*assessment) {
 	for _, a := range disks {
 		if a.disk.key() == r.Disk && r.hasTimedOut(f) {
 			a.memory.noteLeftBehind(r.UID, usedByHostAnd(f, a.disk, r.UID)-r.BackAt+r.Slack)

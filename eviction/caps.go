@@ -8,6 +8,9 @@ import (
 	"time"
 )
 
+// A cap makes a pod's writes to one disk fail with ENOSPC, and leaves the pod running. writers.go decides when to make
+// one. This file remembers the caps from one plan to the next, and decides when they lift.
+
 // capSettles is how long after a cap a pod's size may still rise, since its samples lag.
 const capSettles = 1500 * time.Millisecond
 
@@ -25,7 +28,8 @@ type podCap struct {
 	Since time.Time `json:"since"`
 	// Size is the least that the pod has had since the cap settled.
 	Size int64 `json:"size"`
-	// Free is what must be free for it to lift: a few seconds of the pod's growth more than when it was made.
+	// Free is the free space above which the cap may lift. It is what was free when the cap was made, plus what the pod
+	// then wrote in stopTime (3 s). With less, the pod would have to be capped again at once.
 	Free int64 `json:"free"`
 }
 
@@ -39,9 +43,9 @@ func (a *assessment) canCap(s Standing) bool {
 	return s.cappable && s.writing && s.Growth > 0 && !capped
 }
 
-// keepCaps decides which caps stay. A cap lifts if its pod is gone or may no longer be capped. It also lifts once the disk is above
-// all its lines, provided that the disk has gained room (see podCap.Free) or the pod has shrunk.
-// A pod that stays capped has only the growth that its cap lets through, as through a memory map or its log.
+// keepCaps decides which caps stay. A cap lifts if its pod is gone or may no longer be capped. It also lifts once the
+// disk is above all its eviction lines, provided that the disk has gained room (see podCap.Free) or the pod has shrunk.
+// For the pods that stay capped, it corrects the Growth in a.pods.
 func (a *assessment) keepCaps() {
 	before := a.memory.Caps
 	a.memory.Caps = nil
@@ -63,14 +67,15 @@ func (a *assessment) keepCaps() {
 		a.memory.Caps[s.UID] = c
 		// The pod's measured growth may still be that from before the cap, so only what it writes to hostPaths and local volumes is
 		// counted. Once it has added a second's worth in spite of the cap, as through a memory map or its log, all its growth counts again.
-		if s.Size-c.Size < over(time.Second, s.Growth) {
+		if capIsWorking := s.Size-c.Size < addedIn(time.Second, s.Growth); capIsWorking {
 			a.pods[i].Growth = s.lastingGrowth
 		}
 	}
 }
 
-// isHeld reports whether a pod is capped in place of an eviction. No other pod pays for its space.
-func (a *assessment) isHeld(s Standing) bool {
+// isCappedInstead reports whether a pod is capped, and something keeps it from being evicted. Such a pod keeps its
+// space, and makeRoom evicts no other pod to make up for that.
+func (a *assessment) isCappedInstead(s Standing) bool {
 	_, capped := a.memory.Caps[s.UID]
 	if !capped || s.Verdict != NotReached {
 		return false
@@ -103,15 +108,17 @@ func (m Memory) Capped() []CappedPod {
 	return slices.Compact(pods)
 }
 
-// WithCap returns the memory after the pod that a plan, which f gave, names in its Cap has been capped. A plan with none
-// changes nothing.
+// WithCap returns the memory after the pod in plan.Cap has been capped. f is the facts that the plan was made from. A
+// plan with no Cap changes nothing.
 func (m Memory) WithCap(f Facts, plan Plan) Memory {
 	if plan.Cap == nil {
 		return m
 	}
 	key := plan.Pressure.Disk.key()
 	disk := m.state.Disks[key]
-	caps := map[string]podCap{plan.Cap.UID: {Name: plan.Cap.Name, Since: f.Now, Size: plan.Cap.Size, Free: plan.Pressure.Disk.Free + over(stopTime, plan.Cap.Growth)}}
+	liftsAbove := plan.Pressure.Disk.Free + addedIn(stopTime, plan.Cap.Growth)
+	// A Memory is never modified in place, so both maps are copied. A cap that the pod has already is kept.
+	caps := map[string]podCap{plan.Cap.UID: {Name: plan.Cap.Name, Since: f.Now, Size: plan.Cap.Size, Free: liftsAbove}}
 	maps.Copy(caps, disk.Caps)
 	disks := map[string]diskMemory{}
 	maps.Copy(disks, m.state.Disks)

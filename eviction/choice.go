@@ -2,8 +2,12 @@ package eviction
 
 import "slices"
 
-// choose takes pods in their order until together they are worth need. Then it spares, most important first, each pod that
-// the rest make up for. enough is false if all of them would not do.
+// choose picks victims from pods, which are ranked with the least important first. worth is how much space a pod gives.
+// It takes pods in their order until together they give need. Then it goes back through those, and spares each one that
+// the rest make up for. enough is false if all the pods together would not do.
+//
+// With pods of 1, 2 and 10 GiB and a need of 11 GiB, all three are taken, which is 2 GiB too much. The third is needed,
+// the second is spared, and the first is then needed.
 func choose(pods []Standing, need int64, worth func(Standing) int64) (chosen []Standing, enough bool) {
 	surplus, reached := -need, 0
 	for ; reached < len(pods) && surplus < 0; reached++ {
@@ -37,8 +41,9 @@ func (a *assessment) markVictims(victims []Standing) []Standing {
 	return victims
 }
 
-// endedBy reports whether some other disk's victims would end this disk's pressure too.
-func (a *assessment) endedBy(victims []Standing) bool {
+// isRelievedBy reports whether the victims, who may have been chosen for another disk, hold enough on this one to end
+// its pressure.
+func (a *assessment) isRelievedBy(victims []Standing) bool {
 	var size int64
 	for _, s := range a.pods {
 		if s.Verdict != Unmeasured && slices.ContainsFunc(victims, func(v Standing) bool { return v.UID == s.UID }) {

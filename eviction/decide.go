@@ -6,26 +6,28 @@ import (
 	"time"
 )
 
-// urgency orders the decisions of several disks. A plan is that of the most urgent.
+// urgency lists the decisions from the least urgent to the most. Each disk gets a plan of its own, and Decide returns
+// the most urgent.
 var urgency = []Decision{None, WaitForFreshStats, LeaveToKubelet, WaitForReclaim, Futile, Blocked, Cap, Reclaim, Evict}
 
 // Decide makes a plan, and returns the memory for the next one. A caller that evicts the plan's first victim must pass that
 // memory through Evicted, and one that caps a pod through WithCap.
 func Decide(f Facts, previous Memory) (Plan, Memory) {
 	m := previous.state
-	if m.aLeaverHasGone(&f) {
+	if m.aLeavingPodHasGone(&f) {
 		m.FreedAt = f.Now
 	}
 	disks := assessAll(&f, m)
-	if m.Awaited != nil && m.Awaited.over(&f, disks) {
+	if m.Awaited != nil && m.Awaited.hasEnded(&f, disks) {
 		ended := m.Awaited
 		m.Awaited, m.FreedAt = nil, f.Now
 		// Samples from before the space came back are now unusable, so the disks are assessed again.
 		disks = assessAll(&f, m)
-		ended.noteWhatStays(&f, disks)
+		ended.noteUnreturnedSpace(&f, disks)
 	}
 
 	plan := mostUrgent(disks)
+	// While a victim's space is awaited the plan says so, unless some disk has something more urgent to say.
 	if m.Awaited != nil && slices.Index(urgency, plan.Decision) < slices.Index(urgency, WaitForReclaim) {
 		plan.Decision, plan.Reason = WaitForReclaim, m.Awaited.plan().Reason
 	}
@@ -61,33 +63,47 @@ func mostUrgent(disks []*assessment) Plan {
 	for i, a := range disks {
 		plans[i] = a.plan()
 	}
-	score := func(plan Plan) (score int) {
+	disksRelieved := func(plan Plan) (count int) {
 		for i, other := range disks {
-			if plan.Decision == Evict && plans[i].Pressure != nil && other.endedBy(plan.Victims) {
-				score++
+			if plan.Decision == Evict && plans[i].Pressure != nil && other.isRelievedBy(plan.Victims) {
+				count++
 			}
 		}
-		return score
-	}
-	// A new cap takes one tick, so it comes first. Among equals, a plan with a reason comes before one with none.
-	rank := func(plan Plan) int {
-		if plan.Decision == Cap && plan.Cap != nil {
-			return len(urgency)
-		}
-		return slices.Index(urgency, plan.Decision)
+		return count
 	}
 	sorted := slices.SortedStableFunc(slices.Values(plans), func(a, b Plan) int {
-		return cmp.Or(rank(b)-rank(a), score(b)-score(a), min(len(b.Reason), 1)-min(len(a.Reason), 1))
+		return cmp.Or(urgencyOf(b)-urgencyOf(a), disksRelieved(b)-disksRelieved(a), explainedFirst(a, b))
 	})
 	best := sorted[0]
 	best.Others = slices.DeleteFunc(sorted[1:], func(plan Plan) bool { return plan.Pressure == nil })
 	return best
 }
 
+// urgencyOf is higher for a plan that should be carried out sooner. A new cap comes even before an eviction, because it
+// is done in one tick and so hardly delays the other disks.
+func urgencyOf(plan Plan) int {
+	if plan.Decision == Cap && plan.Cap != nil {
+		return len(urgency)
+	}
+	return slices.Index(urgency, plan.Decision)
+}
+
+// explainedFirst sorts a plan that has a Reason before one that has none.
+func explainedFirst(a, b Plan) int {
+	switch {
+	case a.Reason != "" && b.Reason == "":
+		return -1
+	case a.Reason == "" && b.Reason != "":
+		return 1
+	}
+	return 0
+}
+
 // confirm turns an Evict into a wait until the victim and the disk have both been sampled since the
 // victim was chosen, and the budgets of all who would follow it are known.
 func (m *memory) confirm(now time.Time, plan Plan) Plan {
-	// Past this wait it is left to the Eviction API to hold the budgets.
+	// If the disruption budgets are still unknown after this long, the eviction goes ahead. That is safe, because the
+	// Eviction API enforces them too.
 	const maxBudgetWait = time.Second
 	victim := plan.Victims[0]
 	if m.Next != victim.UID {

@@ -4,13 +4,24 @@
 // The same facts always give the same plan, so a recorded decision can be replayed.
 //
 // Decide refuses the samples that are stale (gate.go), and finds whether a disk is under pressure and how long it can
-// wait (pressure.go). Garbage goes at once (garbage.go). A pod goes only when waiting has to end, and for one of two reasons:
+// wait (pressure.go, deadline.go). Garbage goes at once (garbage.go). A pod goes only when waiting has to end, and for
+// one of two reasons:
 //
 //  1. It is a writer that has to be stopped. The pods are ranked as the kubelet ranks them, but on where each will be at the
 //     horizon (ranking.go). If those that must go hold most of the growth, the fastest is evicted or capped (writers.go, caps.go).
-//  2. The kubelet would have evicted it by now, and its space is needed (space.go, patience.go).
+//  2. The kubelet would have evicted it by now, and its space is needed (kubelet.go, space.go, patience.go).
 //
 // The plan then waits for the victim's space (awaited.go), and is made again.
+//
+// # Words
+//
+//   - A line is the least that must stay free on a disk. A disk with less is past its line, and the shortfall is how
+//     much must be freed to end that. A disk with more is ahead of its line.
+//   - The backstop is the kubelet's own hard threshold. There the kubelet evicts, so it is too late for this plan.
+//   - The horizon is how far ahead growth is projected: 30 minutes by default.
+//   - A writer is a pod whose usage is growing, and a pod at rest is one whose usage is not.
+//   - The host is everything on a disk that is no pod's, images included.
+//   - A cap makes a pod's writes to one disk fail, and leaves the pod running.
 //
 // # Writers
 //

@@ -21,9 +21,10 @@ type Facts struct {
 type Settings struct {
 	// MaxSampleAge is the age past which a sample is stale.
 	MaxSampleAge time.Duration `json:"maxSampleAge"`
-	// Horizon is how long growth is taken to go on, when pods are ranked.
+	// Horizon is how far ahead each pod's growth is projected, when pods are ranked.
 	Horizon time.Duration `json:"horizon"`
-	// Patience is how long the plan waits for better numbers, once it would evict a pod at rest.
+	// Patience is how long the plan waits for better numbers before it evicts a pod that is not growing. It is also the
+	// plan's measure of a brief moment: for less than this, a write or a pause does not count.
 	Patience time.Duration `json:"patience"`
 	// ReclaimTimeout is how long past a victim's grace period the plan waits for its space, and how long it waits
 	// for garbage to be removed.
@@ -53,8 +54,8 @@ type Disk struct {
 	Time time.Time `json:"time,omitzero"`
 	Free int64     `json:"free"`
 	Used int64     `json:"used"`
-	// Growth is by how much Used rises each second, and Step by how much it may at once. Here and in Usage, growth
-	// that has ended is zero.
+	// Growth is by how much Used rises each second. Step is how much may come in one jump: a pod that writes 1 GiB
+	// every 10 s gives a Growth of about 100 MiB and a Step of 1 GiB. Here and in Usage, growth that has ended is zero.
 	Growth float64 `json:"growth"`
 	Step   int64   `json:"step,omitempty"`
 	// HostGrowth is the growth of what no pod has or writes.
@@ -64,7 +65,8 @@ type Disk struct {
 	// Untraced is recent growth that has been traced to no owner yet, and so may be any pod's.
 	Untraced int64  `json:"untraced,omitempty"`
 	Lines    []Line `json:"lines"`
-	// Margin is how far above a hard line a disk that fills fast may be acted on.
+	// Margin is how far above a hard line a disk that fills fast may be acted on. With a line at 10 GiB and a Margin of
+	// 5 GiB, a writer may be stopped once less than 15 GiB is free.
 	Margin int64 `json:"margin,omitempty"`
 	// Backstop is what is free when it is too late: the kubelet's own hard line.
 	Backstop int64 `json:"backstop,omitempty"`
@@ -141,7 +143,8 @@ type Usage struct {
 	UnseenBytes int64 `json:"unseenBytes,omitempty"`
 	// Lasting is what the pod writes to hostPaths and local volumes. An eviction stops that, and frees none of it.
 	Lasting Lasting `json:"lasting,omitzero"`
-	// Cappable is true if the pod's writes to this filesystem may be refused, and Writing if that would refuse any at this moment.
+	// Cappable is true if the pod may be capped: its writes to this filesystem may be refused. Writing is true if it is
+	// writing something at this moment that a cap would refuse, which its logs are not.
 	Cappable bool `json:"cappable,omitempty"`
 	Writing  bool `json:"writing,omitempty"`
 }
@@ -157,12 +160,14 @@ type Lasting struct {
 	InodesPerSecond float64 `json:"inodesPerSecond,omitempty"`
 }
 
-// watchAhead is how long before any pressure the pods are needed.
+// watchAhead is how long before the expected pressure a disk counts as Near, so that the caller has fresh numbers of
+// the pods by then.
 const watchAhead = time.Minute
 
 // Near reports whether the disk is under pressure, or may soon come under it.
 func (d Disk) Near() bool {
-	return slices.ContainsFunc(d.Lines, func(line Line) bool { return d.Free-d.Step-over(watchAhead, max(d.Growth, 0)) < line.target()+d.Margin })
+	freeSoon := d.Free - d.Step - addedIn(watchAhead, max(d.Growth, 0))
+	return slices.ContainsFunc(d.Lines, func(line Line) bool { return freeSoon < line.target()+d.Margin })
 }
 
 // key names a disk in Memory. It has the mount point because under project quotas one device can be several disks.

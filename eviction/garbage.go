@@ -2,9 +2,11 @@ package eviction
 
 import "time"
 
+// Garbage is the unused images and dead containers on a disk. Removing it costs no pod, so it is the first remedy.
+
 var reclaimPlan = Plan{Decision: Reclaim, Reason: "unused images and dead containers go first", Reclaim: true}
 
-// reclaiming reports whether garbage is to be removed now.
+// reclaiming reports whether garbage is to be removed now, and notes in the memory since when that has been so.
 func (a *assessment) reclaiming() bool {
 	f := a.facts
 	if !f.Settings.Reclaim || a.garbage().Size <= 0 || a.garbageIsStale() {
@@ -17,7 +19,8 @@ func (a *assessment) reclaiming() bool {
 	return true
 }
 
-// garbage is the last count of what can go with no eviction, however old. Whoever removes it, no pod goes for that much.
+// garbage returns the last count of the garbage, however old. No pod is evicted for that much space, even if
+// Settings.Reclaim is off: the kubelet then removes the garbage before it evicts.
 func (a *assessment) garbage() Garbage {
 	if a.disk.Garbage == nil {
 		return Garbage{}
@@ -25,6 +28,7 @@ func (a *assessment) garbage() Garbage {
 	return *a.disk.Garbage
 }
 
+// garbageIsStale reports whether the disk has garbage whose count is missing or too old.
 func (a *assessment) garbageIsStale() bool {
 	return a.disk.Garbage != nil && whyUnusable(a.facts, a.disk.Garbage.Time, time.Time{}, time.Time{}) != ""
 }

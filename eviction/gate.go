@@ -5,9 +5,12 @@ import (
 	"time"
 )
 
-// whyUnusable is the freshness gate. It says why a sample may not be used, or returns "" when it may.
-// newest is the time of the newest sample from the same source, and freedAt is when the last victim's
-// space came back.
+// A pod that is evicted on old numbers may be the wrong pod, or one too many. So every sample, of a disk or of a pod,
+// must pass the checks in this file before a plan uses it.
+
+// whyUnusable is the freshness gate. It says why a sample that was begun at sampled may not be used, or returns "" when
+// it may. newest is the time of the newest sample from the same source, and freedAt is when the last victim's space
+// came back. A zero time for either skips that check.
 func whyUnusable(f *Facts, sampled, newest, freedAt time.Time) string {
 	switch {
 	case sampled.IsZero():
@@ -22,9 +25,9 @@ func whyUnusable(f *Facts, sampled, newest, freedAt time.Time) string {
 	return ""
 }
 
-// aLeaverHasGone reports whether a pod that was leaving at the last plan is no longer in the facts. An older sample of its disk
+// aLeavingPodHasGone reports whether a pod that was leaving at the last plan is no longer in the facts. An older sample of its disk
 // would show its space as the host's.
-func (m memory) aLeaverHasGone(f *Facts) bool {
+func (m memory) aLeavingPodHasGone(f *Facts) bool {
 	for _, disk := range m.Disks {
 		for uid, pod := range disk.Pods {
 			// An empty list proves nothing, because the caller may leave the pods out while no disk is Near.
@@ -36,7 +39,8 @@ func (m memory) aLeaverHasGone(f *Facts) bool {
 	return false
 }
 
-// forgetGonePods is for a disk whose own sample was refused, and whose pods are not looked at.
+// forgetGonePods drops from the memory the pods that are no longer in the facts. checkPodSamples does that too, but it
+// is not called for a disk whose own sample was refused.
 func (a *assessment) forgetGonePods() {
 	before := a.memory.Pods
 	a.memory.Pods = map[string]podMemory{}
@@ -47,8 +51,9 @@ func (a *assessment) forgetGonePods() {
 	}
 }
 
-// checkPodSamples sorts the pods on the disk into those that can be chosen and those that cannot, and leaves the rest of the
-// disk to the host. A pod whose sample is refused keeps its last size, so what it has added since counts as the host's.
+// checkPodSamples fills a.pods with the pods on the disk, each with its first verdict. What remains of the disk's size
+// and growth is the host's. A pod whose sample is refused keeps its last size, so what it has added since counts as the
+// host's.
 func (a *assessment) checkPodSamples(before map[string]podMemory, freedAt time.Time) {
 	f := a.facts
 	a.memory.Pods = make(map[string]podMemory, len(f.Pods))
@@ -76,11 +81,13 @@ func (a *assessment) checkPodSamples(before map[string]podMemory, freedAt time.T
 		a.pods = append(a.pods, s)
 		a.hostSize, a.hostGrowth = a.hostSize-s.Size, a.hostGrowth-s.Growth
 	}
-	// Either number alone can be too high: this one after a burst, and the other while a pod's samples lag.
+	// There are two estimates of the host's growth, and each can be too high, so the lower is taken. The disk's growth
+	// less the pods' is too high just after a pod's burst, and the caller's HostGrowth while a pod's samples lag.
 	a.hostGrowth = max(min(a.hostGrowth, a.disk.HostGrowth), 0)
 }
 
-// verdictOf also returns how long a pod that is leaving has yet to run.
+// verdictOf returns a pod's verdict before any choice is made. NotReached means that it can be chosen. For a pod that
+// is leaving, stopsIn is how long it has yet to run.
 func (a *assessment) verdictOf(s Standing, freedAt time.Time) (_ Verdict, stopsIn time.Duration) {
 	f := a.facts
 	switch {
@@ -90,6 +97,7 @@ func (a *assessment) verdictOf(s Standing, freedAt time.Time) (_ Verdict, stopsI
 	case a.awaited != nil && a.awaited.UID == s.UID:
 		return Leaving, a.awaited.At.Add(a.awaited.Grace).Sub(f.Now)
 	case s.pod.GoneBy.After(f.Now):
+		// GoneBy is the end of the grace period, plus ReclaimTimeout for the files to be deleted.
 		return Leaving, s.pod.GoneBy.Sub(f.Now) - f.Settings.ReclaimTimeout
 	case !s.pod.GoneBy.IsZero():
 		return Overdue, 0

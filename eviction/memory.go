@@ -11,12 +11,15 @@ import (
 type Memory struct{ state memory }
 
 type memory struct {
+	// Disks is keyed by Disk.key.
 	Disks map[string]diskMemory `json:"disks,omitempty"`
 	// Awaited is the eviction whose space has not come back yet.
 	Awaited *awaited `json:"reclaim,omitempty"`
-	// FreedAt is when the last victim's space was found to be back, or a pod that was leaving to have gone.
+	// FreedAt is when the wait for a victim's space last ended, or a pod that was leaving was found gone. Samples from
+	// before then still include that space, so they are refused (gate.go).
 	FreedAt time.Time `json:"freedAt,omitzero"`
-	// Next is the pod that was chosen at ChosenAt, and is being measured once more.
+	// Next is the UID of the pod that was chosen at ChosenAt. It is evicted only after it has been measured once more
+	// (see confirm in decide.go).
 	Next     string    `json:"next,omitempty"`
 	ChosenAt time.Time `json:"chosenAt,omitzero"`
 }
@@ -25,7 +28,8 @@ type diskMemory struct {
 	// Newest is the time of the newest sample seen, so that one out of order can be told.
 	Newest time.Time            `json:"newest,omitzero"`
 	Pods   map[string]podMemory `json:"pods,omitempty"`
-	// Crossed holds, for each line that is crossed, since when.
+	// Crossed holds, for each eviction line that the disk is past, since when. The key is the line's signal, with "
+	// soft" added for a soft line.
 	Crossed map[string]time.Time `json:"crossed,omitempty"`
 	// Caps is keyed by the pod's UID.
 	Caps map[string]podCap `json:"caps,omitempty"`
@@ -33,12 +37,15 @@ type diskMemory struct {
 	leftovers
 }
 
-// leftovers is what pods have left on a disk. It is forgotten once the pressure has ended and the disk is clear of each of its
-// lines by at least the total that was left: by 2 GiB, if pods have left 2 GiB.
+// leftovers is the space that stays on a disk after a pod has been stopped. It is remembered so that other pods are not
+// evicted to make up for it (see spaceNeeded in space.go). It is forgotten once the pressure has ended and the disk is
+// clear of each of its lines by at least the total that was left: by 2 GiB, if pods have left 2 GiB.
 type leftovers struct {
-	// LeftBehind has, by UID, what each pod that was stopped had added to folders that outlast it, or what has not come back of its space.
+	// LeftBehind has, by UID, what a pod had added to hostPaths and local volumes, or what did not come back of its
+	// size after its eviction.
 	LeftBehind map[string]int64 `json:"leftBehind,omitempty"`
-	// HostPeak is the most that no pod has had since LeftBehind last rose.
+	// HostPeak is the most that the host (all that is no pod's) has held since LeftBehind last rose. When the host
+	// shrinks from that peak, somebody is taken to have deleted that much of what was left behind.
 	HostPeak int64 `json:"hostPeak,omitempty"`
 }
 
@@ -51,20 +58,23 @@ func (l *leftovers) total() (size int64) {
 
 // episode is what is forgotten when a disk's pressure ends.
 type episode struct {
-	// Listed has the UIDs of the pods that the kubelet would have evicted by its look at ListedAt.
+	// Listed has the UIDs of the pods that the kubelet would have evicted by ListedAt. See kubelet.go.
 	Listed   []string  `json:"listed,omitempty"`
 	ListedAt time.Time `json:"listedAt,omitzero"`
-	// Writers have had to be stopped from WritersSince until WritersUntil.
+	// WritersSince and WritersUntil are the first and the last plan of the latest stretch in which each plan found a
+	// growing pod that must be stopped. See noteWriters.
 	WritersSince time.Time `json:"writersSince,omitzero"`
 	WritersUntil time.Time `json:"writersUntil,omitzero"`
-	// CoveredAt is when no pod's space was last needed.
+	// CoveredAt is the last time that no pod had to go for its space, because something else covered the shortfall or a
+	// writer was being dealt with. Such an eviction waits for Settings.Patience after it (patience.go).
 	CoveredAt time.Time `json:"coveredAt,omitzero"`
 	// DoubtSince is when the present wait for better numbers began, and ReclaimingSince when the removal of garbage did.
 	DoubtSince      time.Time `json:"waitingSince,omitzero"`
 	ReclaimingSince time.Time `json:"reclaimingSince,omitzero"`
 }
 
-// noteLeftBehind raises a pod's entry in a copy of LeftBehind.
+// noteLeftBehind raises a pod's entry in LeftBehind to size, and starts HostPeak anew. It changes a copy of the map,
+// which the previous Memory shares.
 func (l *leftovers) noteLeftBehind(uid string, size int64) {
 	if size > l.LeftBehind[uid] {
 		raised := map[string]int64{}
@@ -73,7 +83,8 @@ func (l *leftovers) noteLeftBehind(uid string, size int64) {
 	}
 }
 
-// noteWriters returns for how long writers have had to be stopped. A pause of a moment does not start that anew.
+// noteWriters records that this plan has found a growing pod that must be stopped, and returns for how long plans have
+// kept finding one. A break of up to Settings.Patience does not start the count anew.
 func (e *episode) noteWriters(f *Facts) time.Duration {
 	if f.Now.Sub(e.WritersUntil) > f.Settings.Patience {
 		e.WritersSince = f.Now
@@ -115,8 +126,8 @@ func (m Memory) NeedsPods() bool {
 // Awaits reports whether the space of the last victim has yet to come back.
 func (m Memory) Awaits() bool { return m.state.Awaited != nil }
 
-// Evicted returns the memory after the first victim of a plan, which f gave, is asked to go. A plan
-// with no victim changes nothing.
+// Evicted returns the memory after the first victim of a plan has been asked to go. Later plans then wait for its space
+// (awaited.go). f is the facts that the plan was made from. A plan with no victim changes nothing.
 func (m Memory) Evicted(f Facts, plan Plan) Memory {
 	if len(plan.Victims) == 0 {
 		return m

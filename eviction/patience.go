@@ -9,9 +9,12 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
-// waitBeforeEvicting reports whether the eviction of a pod at rest should wait, and returns the plan that says why. It waits for
-// the pressure to last, and then for better numbers. A doubt that no case below names is waited for only for Settings.Patience.
-// The other waits have no such limit: makeRoom overrules them once the backstop is near.
+// waitBeforeEvicting is for a victim that was chosen for the space that it holds, and not for its growth. Such a pod
+// has done nothing wrong, so it goes only once the pressure has lasted and the numbers are good. This reports whether
+// to wait, and returns the plan that says why.
+//
+// The waits in the switch have no time limit: makeRoom (space.go) overrules them when time runs out. Any lesser doubt,
+// such as an old sample of a pod that ranks after the victim, is waited for only for Settings.Patience.
 func (a *assessment) waitBeforeEvicting(victim Standing) (_ Plan, waits bool) {
 	f, doubt := a.facts, a.doubt()
 	place := slices.IndexFunc(a.pods, func(s Standing) bool { return s.UID == victim.UID })
@@ -21,6 +24,7 @@ func (a *assessment) waitBeforeEvicting(victim Standing) (_ Plan, waits bool) {
 	case !a.hasLasted():
 		return Plan{Decision: None, Reason: "no pod at rest goes until the pressure has lasted " + text.Duration(longestWait), Measure: doubt.Measure}, true
 	case f.Now.Sub(a.memory.CoveredAt) < f.Settings.Patience:
+		// Until a moment ago no pod's space was needed, so the need may be only a lag between the samples.
 		return Plan{Decision: WaitForReclaim, Reason: "what has just been written or deleted has a moment to settle"}, true
 	case a.disk.Garbage != nil && (a.disk.Garbage.Time.IsZero() || a.disk.Garbage.Partial):
 		return Plan{Decision: WaitForFreshStats, Reason: "the unused images have not been counted"}, true
@@ -47,6 +51,7 @@ func (a *assessment) doubt() Plan {
 	case a.garbageIsStale():
 		doubt.Reason = "the count of the unused images is old"
 	case a.disk.Untraced >= max(a.shortfall(), 1):
+		// The growth whose owner has not been found yet is as large as all that must be freed.
 		doubt.Reason = "growth that no pod explains could change the choice"
 	}
 	return doubt

@@ -51,8 +51,8 @@ type Pressure struct {
 	Early bool `json:"early,omitempty"`
 	// Since is the time of the first sample that showed the pressure.
 	Since time.Time `json:"since"`
-	// Need is what the victims must be worth together. A writer is worth its size and its growth over the horizon, and
-	// any other pod its size.
+	// Need is how much space the victims must give together. A pod gives its size, and a pod that is growing also what
+	// it would have added within Settings.Horizon.
 	Need int64 `json:"need,omitempty"`
 	// Unowned and UnownedGrowth are what no pod's sample accounts for.
 	Unowned       int64   `json:"unowned,omitempty"`
@@ -73,7 +73,8 @@ const (
 	NotReached Verdict = "NotReached"
 	// Protected is a pod that is never chosen.
 	Protected Verdict = "Protected"
-	// Leaving is a pod whose space is on its way back, and Overdue one whose space has not come.
+	// Leaving is a pod that is being deleted or has finished, so that its space is on its way back. It becomes Overdue
+	// if it still has files after its Pod.GoneBy.
 	Leaving Verdict = "Leaving"
 	Overdue Verdict = "Overdue"
 	// Unmeasured is a pod whose sample the freshness gate refused.
@@ -91,10 +92,11 @@ type Standing struct {
 	Verdict Verdict   `json:"verdict"`
 
 	pod *Pod
-	// lasting and lastingGrowth are as in Lasting. The second is a part of Growth, and the first is no part of Size.
+	// lasting is what the pod has added to hostPaths and local volumes, which its eviction would not free, and
+	// lastingGrowth is how fast it adds there. Growth includes lastingGrowth, but Size does not include lasting.
 	lasting       int64
 	lastingGrowth float64
-	// These are as in Usage.
+	// These are AddedBytes (or AddedInodes), UnseenBytes, Cappable and Writing of the pod's Usage (facts.go).
 	added, unseen     int64
 	cappable, writing bool
 	// stopsIn is how long a pod that is leaving has yet to run. It is negative once that time has passed.

@@ -1,10 +1,12 @@
 package eviction
 
 import (
-	"math"
 	"slices"
 	"time"
 )
+
+// This file finds whether a disk is under pressure: whether its free space is below one of its eviction lines
+// (facts.go), or will be within seconds. deadline.go works out how much time is left.
 
 const (
 	// longestWait is how long a disk may stay past its line before a pod goes. Programs often give back what they have just taken.
@@ -16,18 +18,20 @@ const (
 	leastGrace = 2 * time.Second
 )
 
-// assessment is one disk while a plan is made. This file finds its pressure: whether its free space is below an
-// eviction line or soon will be, and how much time is left.
+// assessment is one disk while a plan is made. assess fills it in, and plan (act.go) decides from it.
 type assessment struct {
-	facts  *Facts
-	disk   *Disk
+	facts *Facts
+	disk  *Disk
+	// memory starts as what the last plan remembered of the disk, and is updated for the next.
 	memory diskMemory
 	// awaited is the eviction whose space has not come back yet, on whichever disk.
 	awaited *awaited
 	// unusable says why the disk's own sample was refused.
 	unusable string
+	// pressure is nil if the disk is not under pressure.
 	pressure *Pressure
 
+	// pods has the pods on this disk, and rejected those of their samples that were refused (gate.go).
 	pods     []Standing
 	rejected []Rejection
 	// The host is all that no pod has.
@@ -69,9 +73,10 @@ func (a *assessment) findLine(crossedBefore map[string]time.Time) (_ Line, cross
 			since = d.Time
 		}
 		due := d.Time.Sub(since) >= line.Grace
-		switch {
 		// A line that has come due stays crossed until its minimum reclaim is free too.
-		case d.Free < line.Level, was && due && d.Free < line.target():
+		isStillRecovering := was && due && d.Free < line.target()
+		switch {
+		case d.Free < line.Level, isStillRecovering:
 			a.memory.Crossed[key] = since
 			if due && line.target() > crossed.target() {
 				crossed, crossedAt = line, since
@@ -95,73 +100,23 @@ func (a *assessment) findPressure(line Line, crossedAt time.Time) {
 	if a.pressure.Early {
 		a.pressure.Since = a.disk.Time
 	}
-	if line == (Line{}) || a.pressure.Early && a.timeLeft() > 2*(a.facts.Settings.MaxGrace+stopTime) {
-		a.pressure, a.memory.episode = nil, episode{}
-		if !slices.ContainsFunc(a.disk.Lines, func(l Line) bool { return a.disk.Free-l.target() < a.memory.total() }) {
-			a.memory.leftovers = leftovers{}
-		}
+	oneEviction := a.facts.Settings.MaxGrace + stopTime
+	isFarFromLines := line == Line{}
+	hasTimeToSpare := a.pressure.Early && a.timeLeft() > 2*oneEviction
+	if isFarFromLines || hasTimeToSpare {
+		a.endPressure()
 	}
 }
 
-// room is what can still be written before it is too late. Ahead of a line that is the line, and past it the backstop.
-func (a *assessment) room() int64 {
-	if a.pressure.Early {
-		return a.disk.Free - a.pressure.Line.Level
+// endPressure forgets what matters only under pressure. What stopped pods have left on the disk is remembered for
+// longer, until the disk is clear of each line by that much.
+func (a *assessment) endPressure() {
+	a.pressure, a.memory.episode = nil, episode{}
+	isStillClose := func(l Line) bool { return a.disk.Free-l.target() < a.memory.total() }
+	if !slices.ContainsFunc(a.disk.Lines, isStillClose) {
+		a.memory.leftovers = leftovers{}
 	}
-	return a.disk.Free - a.disk.Backstop
 }
-
-// timeLeft is how long the room lasts. No plan can act within a step, so the next one counts as written.
-func (a *assessment) timeLeft() time.Duration {
-	room, growth := a.room()-a.disk.Step, a.hostGrowth
-	for _, s := range a.pods {
-		if a.isAboutToGo(s) {
-			// It takes with it what it has, and all that it will yet write to its own folders.
-			room += s.Size - over(max(s.stopsIn+stopTime, 0), s.lastingGrowth)
-		} else {
-			growth += s.Growth
-		}
-	}
-	// What some pods add, others may be deleting. Ahead of the line, only the disk's own growth is evidence that it will get there.
-	if a.pressure.Early {
-		growth = min(growth, a.disk.Growth)
-	}
-	if growth <= 0 {
-		return math.MaxInt64
-	}
-	const forever = 1e9 // seconds
-	return time.Duration(min(float64(max(room, 0))/growth, forever) * float64(time.Second))
-}
-
-// lingers reports whether a pod that is leaving has longer to run than an eviction would give it.
-func (a *assessment) lingers(s Standing) bool {
-	return s.Verdict == Leaving && s.stopsIn > a.facts.Settings.MaxGrace
-}
-
-// isAboutToGo reports whether a pod's space can be counted on within seconds. That of one which lingers, or which should have
-// gone by now, may come too late.
-func (a *assessment) isAboutToGo(s Standing) bool {
-	return s.Verdict == Leaving && !a.lingers(s) && s.stopsIn > -2*stopTime
-}
-
-// isLastMoment reports whether there is only just time left to evict a pod. Ahead of the line nothing has happened yet that would
-// cost a pod under the kubelet, so what may still be a burst is given all the time that its grace period can spare.
-func (a *assessment) isLastMoment(victim Standing) bool {
-	grace := min(a.fullGrace(victim), a.facts.Settings.MaxGrace)
-	if a.pressure.Early && !victim.hasWrittenLong() {
-		grace = min(grace, leastGrace)
-	}
-	return a.timeLeft() <= grace+stopTime
-}
-
-// hasWrittenLong reports whether a pod has added as much as it would in longestWait.
-func (s Standing) hasWrittenLong() bool { return s.added+s.lasting >= over(longestWait, s.Growth) }
-
-// hasLasted reports whether the disk has been past its line for longestWait.
-func (a *assessment) hasLasted() bool { return a.facts.Now.Sub(a.pressure.Since) >= longestWait }
 
 // shortfall is how much must be freed for the pressure to end now. It is negative ahead of the line.
 func (a *assessment) shortfall() int64 { return a.pressure.Line.target() - a.disk.Free }
-
-// over returns what a rate adds up to in a time. The cap keeps a wild rate from overflowing a sum.
-func over(d time.Duration, rate float64) int64 { return int64(min(rate*d.Seconds(), 1<<50)) }

@@ -5,6 +5,9 @@ import (
 	"slices"
 )
 
+// This file ranks the pods on a disk, with the first to be evicted first. The ranking is either on what each pod holds
+// now, or on that plus its gain: what it will add within Settings.Horizon if it goes on growing.
+
 // rank sorts the pods in the kubelet's order, on what they hold now.
 func (a *assessment) rank() { a.rankOn(sizeOf) }
 
@@ -27,23 +30,26 @@ func (a *assessment) requestOf(s Standing) int64 {
 	return s.pod.Request
 }
 
-// gainOf is what a pod will add within the horizon. One that is within its request is taken to stay within it.
+// gainOf is what a pod will add within the horizon: about 1.8 GiB for 1 MiB a second and 30 minutes. One that is within
+// its request is taken to stay within it, apart from what it writes to hostPaths and local volumes, which no request
+// covers.
 func (a *assessment) gainOf(s Standing) int64 {
-	// A moment's writing is not drawn out to the horizon. The pod must have written as much as it would in Patience (5 s) at its
-	// present rate, or else half of the disk's distance from its line. lasting is what it wrote to hostPaths and local volumes.
+	// One second at 100 MiB a second would project to 176 GiB, so a brief write must not count. The pod must have
+	// written as much as it would in Patience (5 s) at its present rate, or else half of the disk's distance from its
+	// eviction line. lasting is what it wrote to hostPaths and local volumes.
 	written, distance := s.added+s.lasting, max(a.shortfall(), -a.shortfall())
-	if written < min(over(a.facts.Settings.Patience, s.Growth), distance/2) {
+	if written < min(addedIn(a.facts.Settings.Patience, s.Growth), distance/2) {
 		return 0
 	}
 	horizon := a.facts.Settings.Horizon
 	if s.Verdict == Leaving {
 		horizon = min(horizon, max(s.stopsIn, 0))
 	}
-	own := over(horizon, s.Growth-s.lastingGrowth)
+	own := addedIn(horizon, s.Growth-s.lastingGrowth)
 	if request := a.requestOf(s); request > 0 && s.Size <= request {
 		own = min(own, request-s.Size)
 	}
-	return own + over(horizon, s.lastingGrowth)
+	return own + addedIn(horizon, s.lastingGrowth)
 }
 
 func sizeOf(s Standing) int64 { return s.Size }
@@ -59,6 +65,9 @@ func sum(pods []Standing, worth func(Standing) int64) (total int64) {
 func podsThat(pods []Standing, test func(Standing) bool) []Standing {
 	return slices.DeleteFunc(slices.Clone(pods), func(s Standing) bool { return !test(s) })
 }
+
+// aboutToGoSize is the space that will be back within seconds.
+func (a *assessment) aboutToGoSize() int64 { return sum(podsThat(a.pods, a.isAboutToGo), sizeOf) }
 
 // leavingSize is the space that is on its way back.
 func (a *assessment) leavingSize() int64 {

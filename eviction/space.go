@@ -1,62 +1,39 @@
 package eviction
 
 import (
-	"cmp"
 	"slices"
 	"time"
 )
 
-// kubeletPeriod is how often the kubelet looks at a disk.
-const kubeletPeriod = 10 * time.Second
+// This file evicts pods for the space that they hold, when there is no growing pod whose stopping would help
+// (writers.go). That is the last resort. The shortfall is how much must be freed for the pressure to end. Space that
+// will come back anyway, or that is not these pods' fault, is taken off it first.
 
-// listAsTheKubelet returns the UIDs of the pods that a kubelet with fresh numbers would have evicted since the disk crossed its line.
-// No other pod goes for its space, so waiting never costs one that the kubelet would have kept.
-//
-// They are those that it noted at its earlier looks, and those that a look would add now.
-func (a *assessment) listAsTheKubelet() (uids []string) {
-	m, candidates := &a.memory, podsThat(a.pods, func(s Standing) bool { return s.Verdict == NotReached })
-	uids = slices.Clip(m.Listed)
-	short := a.shortfall() - a.garbage().Size - a.leavingSize() - sum(a.listed(uids), sizeOf)
-	for _, s := range candidates {
-		if short > 0 && !a.pressure.Early && !slices.Contains(uids, s.UID) {
-			uids, short = append(uids, s.UID), short-s.Size
-		}
-	}
-	// A pod stays on the list only if it is there at one of the kubelet's looks. On average the first comes after half a period.
-	// A look is put off while any number is in doubt, since the list stands for a kubelet with fresh numbers and lasts the episode.
-	if a.facts.Now.Sub(cmp.Or(m.ListedAt, a.pressure.Since.Add(-kubeletPeriod/2))) >= kubeletPeriod && a.doubt().Reason == "" {
-		m.Listed, m.ListedAt = uids, a.facts.Now
-	}
-	return uids
-}
-
-// listed returns those of some pods that can be chosen, in the order of the ranking.
-func (a *assessment) listed(uids []string) []Standing {
-	return podsThat(a.pods, func(s Standing) bool { return s.Verdict == NotReached && slices.Contains(uids, s.UID) })
-}
-
-// makeRoom evicts those of the listed pods whose space is needed.
+// makeRoom evicts those pods whose space is needed. listed has the UIDs of the only pods that may go: those that the
+// kubelet would have evicted by now (kubelet.go).
 func (a *assessment) makeRoom(listed []string) Plan {
-	// The victim's space must be back by the time that the room is used up. Once it is, the kubelet is acting itself, and
-	// to hurry would only add our victims to its own.
+	// The victim's space must be back before the disk reaches the kubelet's own threshold. That takes its grace period,
+	// one stopTime to kill it, and another for its files to go. Once the threshold is passed there is no room left: the
+	// kubelet is evicting, and to hurry would only add our victims to its own.
 	isUrgent := a.room() > 0 && a.timeLeft() <= a.facts.Settings.MaxGrace+2*stopTime
-	need, whyNone := a.spaceNeeded(isUrgent)
+	need, coveredPlan := a.spaceNeeded(isUrgent)
 	switch {
 	case a.awaited != nil && (!isUrgent || need <= 0):
 		a.memory.DoubtSince = time.Time{}
 		return a.awaited.plan()
 	case need <= 0:
 		a.memory.CoveredAt = a.facts.Now
-		return whyNone
+		return coveredPlan
 	}
-	victims, _ := choose(podsThat(a.listed(listed), func(s Standing) bool { return !a.isHeld(s) }), need, sizeOf)
+	victims, _ := choose(podsThat(a.candidatesAmong(listed), func(s Standing) bool { return !a.isCappedInstead(s) }), need, sizeOf)
 	a.pressure.Need = need
-	if len(victims) == 0 || !a.podsCouldKeepItClear(need) {
+	if len(victims) == 0 || !a.podsCouldKeepDiskClear(need) {
 		a.markVictims(nil)
 		return Plan{Decision: Futile, Reason: "no set of pods can end the pressure: " + a.whatFillsTheDisk(), Measure: a.unmeasured()}
 	}
 	victims = a.markVictims(victims)
-	if i := slices.IndexFunc(victims, func(s Standing) bool { return s.pod.Blocked != "" || s.pod.BackOff != "" && !isUrgent }); i >= 0 {
+	mustStay := func(s Standing) bool { return s.pod.Blocked != "" || s.pod.BackOff != "" && !isUrgent }
+	if i := slices.IndexFunc(victims, mustStay); i >= 0 {
 		return blockedPlan(victims[i])
 	}
 	if wait, waits := a.waitBeforeEvicting(victims[0]); waits && !isUrgent {
@@ -65,8 +42,10 @@ func (a *assessment) makeRoom(listed []string) Plan {
 	return a.evict(victims)
 }
 
-// spaceNeeded takes from the shortfall all that no pod should go for. If nothing is left, the plan says why.
-func (a *assessment) spaceNeeded(isUrgent bool) (need int64, whyNone Plan) {
+// spaceNeeded returns how much space evictions must free. That is the shortfall, less each kind of space that no pod
+// should be evicted for. If those cover all of it, need is 0, and coveredPlan is the plan of the kind that covered the
+// last of it.
+func (a *assessment) spaceNeeded(isUrgent bool) (need int64, coveredPlan Plan) {
 	type cover struct {
 		size int64
 		plan Plan
@@ -78,7 +57,7 @@ func (a *assessment) spaceNeeded(isUrgent bool) (need int64, whyNone Plan) {
 		return 0, Plan{Decision: None, Reason: "no writer has to be stopped, and no other pod goes ahead of the line"}
 	}
 	covers := []cover{
-		{sum(podsThat(a.pods, a.isHeld), sizeOf), a.capsHold()},
+		{sum(podsThat(a.pods, a.isCappedInstead), sizeOf), a.capsHold()},
 		{a.garbage().Size, Plan{Decision: LeaveToKubelet, Reason: "unused images and dead containers cover the shortfall"}},
 		{a.leavingSize(), Plan{Decision: WaitForReclaim, Reason: "pods that are leaving already hold enough"}},
 	}
@@ -98,7 +77,8 @@ func (a *assessment) spaceNeeded(isUrgent bool) (need int64, whyNone Plan) {
 	return need, Plan{}
 }
 
-// followLeftBehind remembers what has been added to folders that outlast it by each pod that is leaving, or that the kubelet would have stopped.
+// followLeftBehind remembers what pods have added to hostPaths and local volumes, which stays when they go. It does so
+// for each pod that is leaving, or that the kubelet would have evicted by now.
 func (a *assessment) followLeftBehind() {
 	for _, s := range a.pods {
 		if s.Verdict == Leaving || slices.Contains(a.memory.Listed, s.UID) {
@@ -114,9 +94,10 @@ func (a *assessment) leftBehind() int64 {
 	return max(a.memory.total()+a.hostSize-a.memory.HostPeak, 0)
 }
 
-// podsCouldKeepItClear reports whether all the pods together hold enough for a need, and for the growth that no act can stop.
-func (a *assessment) podsCouldKeepItClear(need int64) bool {
-	need += over(a.facts.Settings.Horizon, a.hostGrowth)
+// podsCouldKeepDiskClear reports whether all the pods that can be chosen hold enough for need, and for what the host
+// and the pods that cannot be chosen will add within the horizon. If not, the disk would fill again whoever went.
+func (a *assessment) podsCouldKeepDiskClear(need int64) bool {
+	need += addedIn(a.facts.Settings.Horizon, a.hostGrowth)
 	for _, s := range a.pods {
 		if s.Verdict == NotReached {
 			need -= s.Size
@@ -144,7 +125,7 @@ func (a *assessment) whatFillsTheDisk() string {
 		default:
 		}
 	}
-	switch outweighs := top != nil && worth(*top) > a.pressure.Unowned+over(a.facts.Settings.Horizon, a.pressure.UnownedGrowth); {
+	switch outweighs := top != nil && worth(*top) > a.pressure.Unowned+addedIn(a.facts.Settings.Horizon, a.pressure.UnownedGrowth); {
 	case outweighs && top.Verdict == Overdue:
 		return top.Name + " holds the space, and should have left by now"
 	case outweighs:

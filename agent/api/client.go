@@ -30,8 +30,8 @@ func SocketPath(runDir string) string { return filepath.Join(runDir, "agent.sock
 // Client reads from a running agent. Its calls wait for as long as their context allows.
 type Client struct {
 	http http.Client
-	// maxSilence is how long a walk may go without word before the agent is taken to be frozen. A working one gives its
-	// progress a few times a second.
+	// maxSilence is how long Du waits for a report of progress before the agent is taken to be frozen. A working one
+	// gives its progress a few times a second.
 	maxSilence time.Duration
 	// clockAhead is how many nanoseconds the agent's clock was ahead of this machine's at its last answer.
 	clockAhead atomic.Int64

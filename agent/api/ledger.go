@@ -104,10 +104,11 @@ func (r *Report) DiskOn(deviceNumber string) (Disk, bool) {
 	return Disk{}, false
 }
 
-// ClaimDetail begins the Detail of a claim, and the name of its volume follows.
+// ClaimDetail begins the Detail of an Owner that is a claim, as in "PersistentVolume pv-1".
 const ClaimDetail = "PersistentVolume "
 
-// Label names an owner for all who can read the Node, and so gives no file's name or path.
+// Label names an owner in text that is written to the Node, such as a condition. Many people can read that, so it gives
+// no file's name or path.
 func (o Owner) Label() string {
 	switch o.Kind {
 	case OwnerPods:

@@ -1,9 +1,6 @@
 package api
 
-import (
-	"strings"
-	"time"
-)
+import "time"
 
 // PartKind is a way in which a pod uses a disk.
 type PartKind string
@@ -213,63 +210,3 @@ func (r *Report) FilesystemOn(deviceNumber string) (Filesystem, bool) {
 	}
 	return best, found
 }
-
-// Match says how a part's numbers compare with a new walk of it.
-type Match string
-
-// The results of a comparison.
-const (
-	MatchSame Match = "Same"
-	// MatchChanging means that the numbers differ, and the part changed between the two measurements.
-	MatchChanging Match = "Changing"
-	// MatchBehind means that the numbers differ, and the agent's are older than the walk.
-	MatchBehind Match = "Behind"
-	// MatchUnwalked means that a walk cannot measure the part.
-	MatchUnwalked Match = "Unwalked"
-	// MatchDifferent means that the numbers differ although nothing is writing.
-	MatchDifferent Match = "Different"
-)
-
-// Comparison is one part of a pod as the report has it and as a walk found it. `status --verify` prints a list of them.
-type Comparison struct {
-	// Namespace is the pod's namespace.
-	Namespace string `json:"namespace"`
-	// Pod is the pod's name, without its namespace.
-	Pod string `json:"pod"`
-	// UID is the pod's UID.
-	UID string `json:"uid"`
-	// Part has the agent's own numbers.
-	Part Part `json:"part"`
-	// WalkedBytes is the space that the walk found. It is absent if the part could not be walked.
-	WalkedBytes *int64 `json:"walkedBytes,omitempty"`
-	// WalkedInodes is the files and folders that the walk found. It is absent with WalkedBytes.
-	WalkedInodes *int64 `json:"walkedInodes,omitempty"`
-	// Match says how the two compare. Only "Different" shows a fault in the agent.
-	Match Match `json:"match"`
-	// Reason says why the part could not be walked, or why its numbers may differ.
-	Reason string `json:"reason,omitempty"`
-}
-
-// NearLimit is a storage limit that a pod is close to, or will soon reach.
-type NearLimit struct {
-	// Namespace is the namespace of the pod that has the limit.
-	Namespace string `json:"namespace"`
-	// Pod is the name of that pod, without its namespace.
-	Pod string `json:"pod"`
-	// UID is that pod's, as in the report's pods.
-	UID string `json:"uid"`
-	// Of says whose limit it is: "pod", "container NAME", "emptyDir NAME", "memory emptyDir NAME" or "memory folder /dev/shm".
-	Of string `json:"of"`
-	// UsedBytes is how much counts against the limit now.
-	UsedBytes int64 `json:"usedBytes"`
-	// LimitBytes is the limit. Past it the kubelet evicts the pod, or for a memory emptyDir writes fail.
-	LimitBytes int64 `json:"limitBytes"`
-	// MostIn names the largest part of what counts against it, such as "emptyDir scratch".
-	MostIn string `json:"mostIn,omitempty"`
-	// ForecastSeconds is the time until the limit. It is absent unless there is evidence that the growth will go on for
-	// that long.
-	ForecastSeconds *float64 `json:"forecastSeconds,omitempty"`
-}
-
-// IsInMemory reports whether the limit is the size of a tmpfs. Writes fail there, and the pod is not evicted.
-func (n NearLimit) IsInMemory() bool { return strings.HasPrefix(n.Of, "memory ") }

@@ -5,9 +5,12 @@ import "slices"
 // AllVolumes returns the volumes that the kubelet has mounted, and the claims for which it mounts nothing.
 func (r *Report) AllVolumes() []Volume { return slices.Concat(r.Volumes, r.HostPathClaims) }
 
-// SpaceOf returns the space that a volume has, which is that of its filesystem. A volume that is only a folder on a node disk differs:
-// it uses what the folder takes, has available what is left of its capacity or of the disk, whichever is less, and has no forecast.
-// Until the folder has been measured it has the disk's numbers.
+// SpaceOf returns the space that a volume has, and whether that is known. For most volumes it is that of their own
+// filesystem.
+//
+// A volume that is only a folder on a node disk differs. It uses what the folder takes, has available what is left of
+// its capacity or of the disk, whichever is less, and has no forecast. A claim of 10 GiB that holds 4 GiB, on a disk
+// with 2 GiB free, has 2 GiB available. Until the folder has been measured it has the disk's numbers.
 func (r *Report) SpaceOf(v Volume) (Filesystem, bool) {
 	fs, sampled := r.FilesystemOf(v)
 	if !fs.IsNodeDisk() {

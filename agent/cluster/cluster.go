@@ -1,5 +1,8 @@
-// Package cluster reads the whole cluster's view from the API server. Unlike package agent, it builds on any
-// operating system.
+// Package cluster reads the whole cluster's view from the API server: the nodes, what keeps each from being removed,
+// and the volumes that wait to leave them.
+//
+// It is the kubectl plugin's way into agent/internal, which the plugin may not import, so most of it only forwards.
+// Unlike package agent, it builds on any operating system.
 package cluster
 
 import (

@@ -15,10 +15,13 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
+// A cap makes a pod's writes to one disk fail with ENOSPC (package writecap). That is harmless for scratch data, but
+// not for data that outlives the pod. This file decides which pods may be capped, and in doubt says no.
+
 // cappable reports whether a pod's writes to a device may be refused. Observe mode never tries the kernel, and assumes that it could.
 func (e *Evictor) cappable(node source.Facts, known knownPod, device string, volumes []api.Volume) bool {
 	pod := known.object
-	if !e.options.CapWrites || pod == nil || known.pod.Protected != "" || optedOut(pod) || e.offLimits(node, pod) != "" {
+	if !e.options.CapWrites || pod == nil || known.pod.Protected != "" || optedOut(pod) || e.whyUntouchable(node, pod) != "" {
 		return false
 	}
 	if e.options.Mode == api.EvictionEnforce {
@@ -55,10 +58,12 @@ func mayWriteHostPathOn(pod *corev1.Pod, device string, mounts *stats.Table) boo
 			return false
 		}
 		dir := path.Clean(v.HostPath.Path)
-		// Links are not read here, and one on the root filesystem, such as /data, often leads to another disk.
 		own, found := mounts.Containing(dir)
-		return !found || own.Point == "/" || own.Device.String() == device ||
-			slices.ContainsFunc(mounts.Mounts, func(m stats.Mount) bool { return fspath.Within(dir, m.Point) && m.Device.String() == device })
+		// A path on the root filesystem, such as /data, is often a symbolic link to another disk. Links are not read
+		// here, so such a path may be on any device.
+		mayBeAnywhere := !found || own.Point == "/"
+		mountsDeviceInside := func(m stats.Mount) bool { return fspath.Within(dir, m.Point) && m.Device.String() == device }
+		return mayBeAnywhere || own.Device.String() == device || slices.ContainsFunc(mounts.Mounts, mountsDeviceInside)
 	})
 }
 

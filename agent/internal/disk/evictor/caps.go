@@ -13,6 +13,10 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
+// A cap makes a pod's writes to one disk fail. The planner decides whom to cap, and package writecap has the kernel do
+// it. This file passes the planner's list on, and notices two kinds of trouble. A cap fails if it cannot be made. It
+// lapses if it was in force and ran out, since the kernel drops a cap that is not renewed every few seconds.
+
 // Capper has the kernel refuse pods' writes. It is a *writecap.Capper, except in tests.
 type Capper interface {
 	Hold(targets []writecap.Target)
@@ -22,7 +26,7 @@ type Capper interface {
 // capTroubleLasts is how long a cap that has failed is not tried again, and how long one that has lapsed is reported.
 const capTroubleLasts = time.Minute
 
-// capFailure is a cap that could not be made. The plan does without it for capTroubleLasts.
+// capFailure is why and when a cap failed or lapsed.
 type capFailure struct {
 	why string
 	at  time.Time
@@ -49,7 +53,8 @@ func targetOf(uid, deviceNumber string) writecap.Target {
 // holdCaps renews the caps that the plan wants, and returns those pods. It must be called on every tick, or they expire.
 func (e *Evictor) holdCaps(node source.Facts) []eviction.CappedPod {
 	capped := e.memory.Capped()
-	// A pause lifts them even while the disk has no fresh sample, and so no plan.
+	// The annotation that pauses the agent lifts every cap. That is done here because the planner changes no cap while
+	// the disk has no fresh sample.
 	if node.Cluster.Paused() {
 		capped = nil
 		clear(e.inForce) // They end on purpose, which is no lapse.
@@ -64,8 +69,8 @@ func (e *Evictor) holdCaps(node source.Facts) []eviction.CappedPod {
 	return capped
 }
 
-// noteLapses finds the caps that are still wanted, and whose time in force has been broken. That happens when the agent is too
-// starved to renew them.
+// noteLapses reports each cap that is still wanted, and has had a break since the last tick. That shows as a change of
+// the time since which it has been in force. It happens when the agent gets too little CPU to renew it.
 func (e *Evictor) noteLapses(now time.Time) {
 	before := e.inForce
 	e.inForce = map[writecap.Target]time.Time{}

@@ -11,6 +11,10 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
+// This file describes the node's filesystems to the planner. Each has lines, which are the eviction thresholds that
+// apply to it (lines.go). Its backstop is the kubelet's own hard threshold, and its margin is how far above a line the
+// plan may act.
+
 // anyCapacity stands in for the capacity of a filesystem that has never answered. That gives it lines,
 // so that the plan sees the disk and says that its sample is missing.
 const anyCapacity = 1 << 40
@@ -26,16 +30,17 @@ type diskKey struct {
 	resource           eviction.Resource
 }
 
-// diskPast follows how a disk fills: in all, and by what is no pod's. Only the changes matter, so all is given the negative of
-// what is free, and host the same less what the pods have.
-type diskPast struct{ all, host stats.Series }
+// diskSeries has the recent samples from which a disk's growth is worked out. all follows the whole disk, and host what
+// is no pod's. Only the changes matter, so all is given the negative of what is free: from 10 GiB free to 9, it rises
+// by 1 GiB. host is given the same, less what the pods have.
+type diskSeries struct{ all, host stats.Series }
 
 // disksOf turns the node's filesystems into the planner's disks: one for bytes and one for inodes,
 // where each has a line.
 func (e *Evictor) disksOf(node source.Facts, report *api.Report) []eviction.Disk {
 	var disks []eviction.Disk
-	before := e.taken
-	e.taken = make(map[diskKey]*diskPast, len(before))
+	before := e.diskSeries
+	e.diskSeries = make(map[diskKey]*diskSeries, len(before))
 	for _, fs := range node.Filesystems {
 		if !fs.IsNodeDisk() {
 			continue
@@ -51,12 +56,12 @@ func (e *Evictor) disksOf(node source.Facts, report *api.Report) []eviction.Disk
 			}
 			// A disk with no Time counts as unmeasured.
 			if key := (diskKey{d.Device, d.Mountpoint, resource}); free != nil && used != nil {
-				past := cmp.Or(before[key], &diskPast{})
+				past := cmp.Or(before[key], &diskSeries{})
 				past.all.Observe(fs.Time, -d.Free)
 				past.host.Observe(fs.Time, -d.Free-e.meter.total(d.Device, resource))
 				growth := past.all.Growth()
 				d.Time, d.Growth, d.Step, d.HostGrowth = e.clock.steady(fs.Time), growth.PerSecond, growth.Step, past.host.Growth().PerSecond
-				e.taken[key] = past
+				e.diskSeries[key] = past
 			}
 			disks = append(disks, d)
 		}

@@ -1,7 +1,7 @@
 // Package evictor is all that surrounds the pure planner of package eviction. On each tick it gathers
 // the planner's facts (disks.go, lines.go, pods.go, usage.go, budgets.go), and reports and records the
-// plan (episode.go, journal.go, tell.go, losses.go). In enforce mode it carries the plan out (actor.go, history.go,
-// taint.go, sweeper.go, garbage.go, reclaim.go, caps.go).
+// plan (describe.go, episode.go, journal.go, tell.go, losses.go). In enforce mode it carries the plan out (actor.go,
+// evict.go, history.go, taint.go, sweeper.go, garbage.go, reclaim.go, caps.go).
 //
 // # Records and Events
 //

@@ -14,8 +14,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/records"
 )
 
-// This file decides which plans are news. There is a plan at every tick, but a decision that lasts, or that comes back in
-// the same episode of pressure, is announced once.
+// This file decides which plans the journal (journal.go) announces, with a log line, an Event and a saved record. There
+// is a plan at every tick, up to eight a second. So a decision that lasts, or that comes back in the same episode of
+// disk pressure, is announced only once.
 
 const (
 	// episodeTail is how long an episode lasts after the pressure has ended. The kubelet acts late, and
@@ -25,8 +26,8 @@ const (
 	maxKubeletEvictions = 500
 )
 
-// notableAfter is how long some decisions must last to be announced. Every eviction has shorter waits, and a burst can look
-// like the host's, or like a pod's at rest, for a moment.
+// notableAfter is how long some decisions must last to be announced. Every ordinary eviction has brief waits. And until
+// the samples have caught up with a burst of writes, a plan can be Futile or Blocked by mistake.
 var notableAfter = map[eviction.Decision]time.Duration{
 	eviction.Blocked:           2 * time.Second,
 	eviction.Futile:            2 * time.Second,
@@ -44,18 +45,20 @@ type episode struct {
 	first *records.Record
 }
 
-// stance is a decision on a disk, whatever pods it names. A wait has no disk, since it is the same wait for all.
-type stance struct {
+// diskDecision is a decision on a disk, whatever pods it names. It is the key under which the journal times how long a
+// decision has lasted. A wait has no disk, since it is the same wait for all.
+type diskDecision struct {
 	decision eviction.Decision
 	device   string
 	resource eviction.Resource
 }
 
-// news tells one announcement from another. The same decision for other pods is news again.
+// news is the key of one announcement. The same decision for other pods is news again.
 type news struct {
-	stance
+	diskDecision
 	// pods is the sorted UIDs of the chosen pods. It is empty for a wait.
-	pods      string
+	pods string
+	// hasFailed marks the announcement that a pod's eviction has failed (tell.go).
 	hasFailed bool
 }
 
@@ -63,23 +66,23 @@ func isWait(d eviction.Decision) bool {
 	return d == eviction.WaitForFreshStats || d == eviction.WaitForReclaim
 }
 
-func stanceOf(plan eviction.Plan) stance {
+func diskDecisionOf(plan eviction.Plan) diskDecision {
 	if isWait(plan.Decision) {
-		return stance{decision: plan.Decision}
+		return diskDecision{decision: plan.Decision}
 	}
-	return stance{plan.Decision, plan.Pressure.Disk.Device, plan.Pressure.Disk.Resource}
+	return diskDecision{plan.Decision, plan.Pressure.Disk.Device, plan.Pressure.Disk.Resource}
 }
 
 func newsOf(plan eviction.Plan) news {
 	if isWait(plan.Decision) {
-		return news{stance: stanceOf(plan)}
+		return news{diskDecision: diskDecisionOf(plan)}
 	}
 	var uids []string
 	for _, pod := range records.Chosen(plan) {
 		uids = append(uids, pod.UID)
 	}
 	slices.Sort(uids)
-	return news{stance: stanceOf(plan), pods: strings.Join(uids, " ")}
+	return news{diskDecision: diskDecisionOf(plan), pods: strings.Join(uids, " ")}
 }
 
 // plansUnderPressure returns those of a tick's plans, one for each disk, that belong to an episode.
@@ -99,7 +102,8 @@ func plansUnderPressure(tick eviction.Plan) (plans []eviction.Plan) {
 	return plans
 }
 
-// followEpisode takes each tick's plan before anything is done about it, or announced.
+// followEpisode notes how long each decision has lasted and which pods have been chosen, and forgets an episode that is
+// over. It must see each tick's plan before that is carried out or announced.
 func (j *journal) followEpisode(tick eviction.Plan, now time.Time) {
 	if now.Sub(j.episode.lastPressure) > episodeTail {
 		j.episode.first = nil
@@ -107,10 +111,10 @@ func (j *journal) followEpisode(tick eviction.Plan, now time.Time) {
 		clear(j.episode.chosen)
 	}
 	before := j.since
-	j.since = map[stance]time.Time{}
+	j.since = map[diskDecision]time.Time{}
 	for _, plan := range plansUnderPressure(tick) {
 		j.episode.lastPressure = now
-		j.since[stanceOf(plan)] = cmp.Or(before[stanceOf(plan)], now)
+		j.since[diskDecisionOf(plan)] = cmp.Or(before[diskDecisionOf(plan)], now)
 		for _, pod := range records.Chosen(plan) {
 			j.episode.chosen[pod.UID] = true
 		}
@@ -123,7 +127,7 @@ func (j *journal) announceNews(record records.Record) {
 	for _, plan := range plansUnderPressure(record.Plan) {
 		record.Plan = plan
 		news := newsOf(plan)
-		hasLasted := record.Time.Sub(j.since[news.stance]) >= notableAfter[plan.Decision]
+		hasLasted := record.Time.Sub(j.since[news.diskDecision]) >= notableAfter[plan.Decision]
 		switch {
 		case plan.Decision == eviction.None || !hasLasted || j.episode.announced[news]:
 		case enforces && plan.Decision == eviction.Cap:

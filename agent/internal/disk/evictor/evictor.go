@@ -1,7 +1,6 @@
 package evictor
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
 	"slices"
@@ -18,7 +17,6 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/apiclient"
 	"github.com/plimsoll-io/plimsoll/internal/formats"
 	"github.com/plimsoll-io/plimsoll/internal/records"
-	"github.com/plimsoll-io/plimsoll/internal/text"
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
@@ -46,7 +44,8 @@ type Options struct {
 	Limit int
 	// Namespaces, unless it is empty, has the only ones whose pods may be evicted or capped.
 	Namespaces []string
-	// Reclaim and CapWrites allow the two gentler acts. Capper is nil unless caps are really made.
+	// Reclaim allows the removal of unused images and dead containers, and CapWrites the refusal of a pod's writes.
+	// Capper is nil unless caps are really made, which takes enforce mode.
 	Reclaim, CapWrites bool
 	Capper             Capper
 
@@ -61,35 +60,43 @@ type Options struct {
 	Remeasure func(uid string)
 }
 
-// Evictor makes a plan on each tick. Update must be called from one goroutine.
+// Evictor makes a plan on each tick of the agent's loop, and in enforce mode carries it out. Update must be called from
+// one goroutine. It does no I/O: the helpers do that on goroutines of their own, which Run starts.
 type Evictor struct {
-	options   Options
-	settings  eviction.Settings
-	clock     clock
-	budgets   *lookup.Cache[string, []budget]
-	actor     *actor
-	sweeper   *sweeper
-	collector *collector
-	journal   *journal
-	losses    losses
+	options  Options
+	settings eviction.Settings
+	clock    clock
 
+	// The helpers.
+	budgets   *lookup.Cache[string, []budget] // lists each namespace's disruption budgets
+	actor     *actor                          // evicts
+	sweeper   *sweeper                        // removes a victim's exited containers
+	collector *collector                      // counts and removes unused images and dead containers
+	journal   *journal                        // logs, saves and posts decisions
+
+	// What the planner's facts are made from.
+	pods       podList                 // what the API server says of each pod
+	meter      meter                   // how each pod's usage changes
+	diskSeries map[diskKey]*diskSeries // how each disk fills
+
+	// memory is what the last plan handed on to the next.
 	memory     eviction.Memory
 	isWatching bool
-	// taken follows how much of each disk is not free, and meter what each pod has.
-	taken map[diskKey]*diskPast
-	meter meter
-	// capper is the Capper's state at the start of the tick.
+	// remeasuredAt holds when each pod that the plan waits for was last sent to be measured.
+	remeasuredAt map[string]time.Time
+
+	// The state of the caps on pods' writes (caps.go). capper is the Capper's state at the start of the tick.
 	capper      writecap.State
 	capFailures map[writecap.Target]capFailure
 	// inForce has since when each cap was in force at the last tick, and lapse is the last break in one.
 	inForce map[writecap.Target]time.Time
 	lapse   capFailure
-	pods    podList
-	// asked holds when each pod that the plan waits for was last sent to be measured.
-	asked map[string]time.Time
-	// rejected holds the samples that the last plan refused.
+
+	// report is updated on each tick, and keeps the totals.
+	report api.Eviction
+	losses losses
+	// rejected holds the samples that the last plan refused, so that none is counted twice.
 	rejected map[eviction.Rejection]bool
-	report   api.Eviction
 }
 
 // New returns an Evictor. In enforce mode it carries on from the state that the last agent saved.
@@ -128,12 +135,14 @@ func (e *Evictor) Run(ctx context.Context) {
 func (e *Evictor) Update(node source.Facts, report *api.Report) api.Eviction {
 	e.report.Paused, e.report.Tainted = node.Cluster.Paused(), HasTaint(node.Cluster.Node)
 	if e.options.Mode == api.EvictionOff {
-		e.actor.tainter.update(node, false) // An earlier agent may have enforced.
+		e.actor.tainter.update(node, false) // This lifts a taint that an earlier, enforcing agent has left.
 		return e.report
 	}
+
+	// 1. Take in what has happened since the last tick.
 	e.collectOutcome()
 	e.collector.update(report.Disks, node.Now, &e.report.Totals)
-	if words := e.collector.endedRun(node.Now); words != "" {
+	if words := e.collector.summarizeRemovals(node.Now); words != "" {
 		e.report.Reclaimed = &api.Note{Time: node.Now, Text: words}
 		e.options.Emit(kube.Event{Reason: "Reclaimed", Message: words})
 	}
@@ -144,6 +153,7 @@ func (e *Evictor) Update(node source.Facts, report *api.Report) api.Eviction {
 		e.losses.add(pod, "kubelet", node.Now)
 	}
 
+	// 2. Decide. The record keeps the planner's whole input, so that the decision can be replayed.
 	f, imagesProblem := e.factsOf(node, report)
 	record := records.Record{
 		Kind: records.Kind, Version: formats.Record.Version(), Node: node.Name, Mode: string(e.options.Mode),
@@ -155,8 +165,10 @@ func (e *Evictor) Update(node source.Facts, report *api.Report) api.Eviction {
 		record.Workload = string(kube.WorkloadOf(e.pods.byUID[plan.Victims[0].UID].object))
 	}
 
+	// 3. Ask for what the plan is waiting for, carry it out, and report it.
 	e.journal.followEpisode(plan, node.Now)
-	e.actor.tainter.update(node, plan.Pressure != nil && !plan.Pressure.Early)
+	isPastLine := plan.Pressure != nil && !plan.Pressure.Early
+	e.actor.tainter.update(node, isPastLine)
 	e.remeasure(plan.Measure, node.Now)
 	e.lookUpBudgets(plan)
 	e.countRejected(plan.Rejected)
@@ -180,7 +192,7 @@ func (e *Evictor) Busy() bool {
 	return isDeciding || e.memory.Awaits() || len(e.report.Capped) > 0
 }
 
-// act carries a plan out, as far as that needs no I/O on the loop.
+// act carries a plan out. It only hands the work to the helpers, and so does not block.
 func (e *Evictor) act(node source.Facts, report *api.Report, record records.Record) {
 	f, plan := record.Facts, record.Plan
 	for _, disk := range append([]eviction.Plan{plan}, plan.Others...) {
@@ -219,7 +231,7 @@ func (e *Evictor) lookUpBudgets(plan eviction.Plan) {
 	}
 }
 
-// collectOutcome takes in what the actor's goroutine has finished.
+// collectOutcome counts and announces the eviction that the API server has answered since the last tick, if any.
 func (e *Evictor) collectOutcome() {
 	done, finished := e.actor.finished()
 	if !finished {
@@ -242,65 +254,11 @@ func (e *Evictor) collectOutcome() {
 func (e *Evictor) remeasure(uids []string, now time.Time) {
 	asked := make(map[string]time.Time, len(uids))
 	for _, uid := range uids {
-		asked[uid] = e.asked[uid]
+		asked[uid] = e.remeasuredAt[uid]
 		if now.Sub(asked[uid]) >= remeasureEvery {
 			asked[uid] = now
 			e.options.Remeasure(uid)
 		}
 	}
-	e.asked = asked
-}
-
-// countRejected counts a sample once, however many ticks and resources it is refused for.
-func (e *Evictor) countRejected(rejections []eviction.Rejection) {
-	rejected := make(map[eviction.Rejection]bool, len(rejections))
-	for _, r := range rejections {
-		switch {
-		case rejected[r] || e.rejected[r]:
-		case r.UID == "":
-			e.report.Totals.RejectedFilesystemSamples++
-		default:
-			e.report.Totals.RejectedPodSamples++
-		}
-		rejected[r] = true
-	}
-	e.rejected = rejected
-}
-
-// describe puts a plan into the report.
-func (e *Evictor) describe(node source.Facts, plan eviction.Plan, report *api.Report, imagesProblem string) {
-	r, victims := &e.report, namesOf(plan.Victims)
-	if r.Decision != string(plan.Decision) || !slices.Equal(r.Victims, victims) {
-		r.Decision, r.Victims, r.Since = string(plan.Decision), victims, node.Now
-	}
-	r.Reason = records.Summary(plan, e.clock.steady(node.Now))
-	if plan.Decision == eviction.Futile {
-		r.Reason += whatElseHasGrown(report, plan.Pressure.Disk)
-	}
-	_, budgetsErr := e.budgets.Prune(node.Now.Add(-lookupMemory))
-	problem := cmp.Or(e.actor.tainter.problem(node), tinyLine(e.options.Hard), e.linesProblem(node), imagesProblem, e.capProblem(node.Now))
-	if problem == "" && budgetsErr != nil {
-		problem = budgetsErr.Error()
-	}
-	r.Problem = text.Line(problem)
-}
-
-// whatElseHasGrown returns the clauses that name the largest pull on a disk, and the host's folder that has grown most.
-func whatElseHasGrown(report *api.Report, d eviction.Disk) (clauses string) {
-	disk, _ := report.DiskOn(d.Device)
-	if i := slices.IndexFunc(disk.Owners, func(o api.Owner) bool { return o.Kind == api.OwnerPulls }); i >= 0 {
-		clauses += "; the pull of " + text.Clean(disk.Owners[i].Name) + " holds " + text.Bytes(disk.Owners[i].UsedBytes)
-	}
-	if growing := usageOf(report.Usage, d.Device).Growing; len(growing) > 0 {
-		clauses += "; it has grown most in " + text.Clean(growing[0].Path)
-	}
-	return clauses
-}
-
-func namesOf(pods []eviction.Standing) []string {
-	var names []string
-	for _, s := range pods {
-		names = append(names, s.Name)
-	}
-	return names
+	e.remeasuredAt = asked
 }

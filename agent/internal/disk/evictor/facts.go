@@ -10,7 +10,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/eviction"
 )
 
-// factsOf gathers the planner's input. It leaves out the pods while no disk is near a line.
+// factsOf gathers the planner's input. While no disk is near an eviction line it leaves out the pods and the garbage,
+// which are most of the work. imagesProblem says why the unused images could not be counted, if so.
 func (e *Evictor) factsOf(node source.Facts, report *api.Report) (f eviction.Facts, imagesProblem string) {
 	e.meter.update(report, e.pods.byUID)
 	f = eviction.Facts{
@@ -20,7 +21,7 @@ func (e *Evictor) factsOf(node source.Facts, report *api.Report) (f eviction.Fac
 	if f.PodsProblem == "" && !node.Cluster.Synced {
 		f.PodsProblem = "the pods have not been listed"
 	}
-	f.Settings.Reclaim = e.options.Reclaim && node.Kubelet.Runtime != nil && e.standsDown(node) == ""
+	f.Settings.Reclaim = e.options.Reclaim && node.Kubelet.Runtime != nil && e.whyNoActs(node) == ""
 	e.isWatching = e.memory.NeedsPods() || slices.ContainsFunc(f.Disks, e.isNear)
 	if !e.isWatching {
 		return f, ""
@@ -36,8 +37,9 @@ func (e *Evictor) factsOf(node source.Facts, report *api.Report) (f eviction.Fac
 	return f, imagesProblem
 }
 
-// isNear reports whether a disk needs close watching. One that rests within its margin, as a full cache of images does, needs it
-// only from an agent that may have to act at once.
+// isNear reports whether a disk needs close watching. A disk's margin is a band above its eviction line in which the
+// plan may act early, and a full cache of images can keep a disk there for good. Watching that costs CPU, so the margin
+// counts only for an agent that enforces, and so may have to act at once.
 func (e *Evictor) isNear(d eviction.Disk) bool {
 	if e.options.Mode != api.EvictionEnforce {
 		d.Margin = 0
@@ -45,8 +47,9 @@ func (e *Evictor) isNear(d eviction.Disk) bool {
 	return d.Near()
 }
 
-// clock turns monotonic readings into plain times, so that a plan compares the same after a trip
-// through JSON, and no step of the wall clock reaches it.
+// clock gives the planner its times. A time.Time has a monotonic reading, which is immune to changes of the wall clock
+// but is lost in JSON, so a saved plan could replay differently. steady therefore returns a plain time: the wall clock
+// at the agent's start, plus the monotonic time since then.
 type clock struct{ start time.Time }
 
 func (c clock) steady(t time.Time) time.Time {

@@ -13,29 +13,35 @@ import (
 	"github.com/plimsoll-io/plimsoll/eviction"
 )
 
+// Garbage is the unused images and dead containers on a disk. The planner evicts no pod for space that garbage holds,
+// so this file counts it. The numbers come from each disk's ledger (api.Disk), which lists the owners of its space.
+
 // skipFor is how long an image or a container is left alone after its removal has been done or refused.
 const skipFor = time.Minute
 
-// collector counts each disk's garbage by its ledger, and with --reclaim removes it (reclaim.go). The loop hands a
-// removal to run's goroutine through todo, and collects it from done.
+// collector counts the garbage, and with --reclaim removes it (reclaim.go). The agent's loop hands a removal to the
+// goroutine of run through todo, and collects it from done.
 type collector struct {
 	options    Options
 	todo, done chan removal
 
 	// Only the loop uses the rest. busy is true while a removal is on its way.
 	busy bool
-	// items has each image and dead container of the ledgers, by its ID. listedAt is the time of the first of those ledgers.
+	// items has each image and container of the ledgers, by its ID. listedAt is the time of the first disk's ledger
+	// when items was made. While that stays the same, there is nothing new to read.
 	items    map[string]storedItem
 	listedAt time.Time
 	// hasListedImages is true once every disk has had its first reading. An image that turns up later is new.
 	hasListedImages bool
-	// removed is what has gone in the present run of removals, the last of it at removedAt.
+	// removed is what has been removed and not yet reported, the last of it at removedAt.
 	removed   []api.Owner
 	removedAt time.Time
 }
 
+// storedItem is what the collector remembers of one image or container.
 type storedItem struct {
-	// seenAt is zero for what was there before the agent. The kubelet too takes such an image for old.
+	// seenAt is when it first turned up, from which an image's age is counted. It is zero for what was there before the
+	// agent. The kubelet too takes such an image for old.
 	seenAt time.Time
 	// usedAt is when it was last seen to be no garbage.
 	usedAt time.Time
@@ -73,13 +79,15 @@ func (c *collector) update(disks []api.Disk, now time.Time, totals *api.Eviction
 			}
 		}
 	}
-	// The images that are too many to have a line each have no ID. They count as no older than the others.
+	// When there are very many images, the ledger sums the small ones up as one owner with no ID. Their ages are not
+	// known, so to be safe they count as young as the newest unused image.
 	c.items[""] = storedItem{seenAt: newestSeenAt}
 	c.hasListedImages = c.hasListedImages || !slices.ContainsFunc(disks, func(d api.Disk) bool { return d.Measuring })
 }
 
-// state says whether an owner is garbage that can go, and whether it is too young to go yet.
-func (c *collector) state(owner api.Owner, node source.Facts) (garbage, young bool) {
+// classify says whether an owner counts as garbage, which it does not for a while after its removal was refused. young
+// is true for an image that is below the kubelet's imageMinimumGCAge, and so may not be removed yet.
+func (c *collector) classify(owner api.Owner, node source.Facts) (garbage, young bool) {
 	item := c.items[owner.ID]
 	garbage = owner.Garbage && node.Now.Sub(item.failedAt) > skipFor
 	// Without --reclaim the garbage is the kubelet's to remove, and the kubelet spares nobody's.
@@ -117,7 +125,7 @@ func (c *collector) count(d eviction.Disk, node source.Facts, report *api.Report
 		if owner.Kind == api.OwnerImagesInUse || owner.Kind == api.OwnerImagesUnused {
 			counted.Time = owner.Time
 		}
-		if garbage, young := c.state(owner, node); garbage && young {
+		if garbage, young := c.classify(owner, node); garbage && young {
 			counted.Young += sizeOf(owner, d.Resource)
 		} else if garbage {
 			counted.Size += sizeOf(owner, d.Resource)

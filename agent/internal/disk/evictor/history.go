@@ -8,8 +8,17 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/plimsoll-io/plimsoll/agent/internal/store"
+	"github.com/plimsoll-io/plimsoll/eviction"
+	"github.com/plimsoll-io/plimsoll/internal/formats"
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
+
+// This file remembers recent evictions, across restarts of the agent too. They limit further ones in two ways: by
+// --eviction-limit, and by a back-off for a controller whose pods keep coming back to fill the disk.
+//
+// The back-off counts rounds. If a ReplicaSet has pods a and b on the node, evicting either is round 1. Evicting c,
+// which replaced a, is round 2. Evicting c's replacement is round 3, which waits 2 minutes. Round 4 waits 4 minutes.
 
 const (
 	// limitWindow is the time over which --eviction-limit counts.
@@ -27,6 +36,7 @@ const (
 type history []pastEviction
 
 type pastEviction struct {
+	// Owner is from ownerOf. It is empty for an eviction that was refused.
 	Owner string    `json:"owner"`
 	At    time.Time `json:"at"`
 	// Siblings are the UIDs of the owner's other pods on the node at the time.
@@ -74,7 +84,8 @@ func (h history) withRefusal(now time.Time) history {
 	return append(slices.Clip(h), pastEviction{At: now})
 }
 
-// overLimit says why no eviction may be asked for now.
+// overLimit says why no eviction may be asked for now, or returns "". With a limit of 10, that is while the tenth
+// latest eviction is within limitWindow.
 func (h history) overLimit(limit int, now time.Time) string {
 	if len(h) >= limit && now.Sub(h[len(h)-limit].At) < limitWindow {
 		return fmt.Sprintf("--eviction-limit allows %d in %s", limit, text.Duration(limitWindow))
@@ -90,9 +101,38 @@ func (h history) backOff(pod *corev1.Pod, cappable bool, now time.Time) string {
 		return "it replaces a pod of " + ownerOf(pod) + " that was evicted, and another would replace it"
 	}
 	if round > freeRounds {
-		if wait := min(firstBackOff<<min(round-freeRounds-1, 10), maxBackOff); now.Sub(since) < wait {
+		doublings := min(round-freeRounds-1, 10) // Ten are far past maxBackOff, and the limit keeps the shift from overflowing.
+		if wait := min(firstBackOff<<doublings, maxBackOff); now.Sub(since) < wait {
 			return fmt.Sprintf("the pods of %s keep coming back, and the last went less than %s ago", ownerOf(pod), text.Duration(wait))
 		}
 	}
 	return ""
+}
+
+// saved is written before each eviction is asked for, so that an agent killed at any point after
+// that still waits for the victim's space.
+type saved struct {
+	Memory  eviction.Memory `json:"memory"`
+	History history         `json:"history"`
+}
+
+// load returns what the last agent saved.
+func load(options Options) saved {
+	last, err := store.Load[saved](options.Store, formats.Evictions)
+	if err != nil {
+		options.Log.Warn("Starting without the history of evictions", "error", err)
+	}
+	// This puts each time on the monotonic clock, and none in the future.
+	now := time.Now()
+	for i, past := range last.History {
+		last.History[i].At = now.Add(-max(now.Sub(past.At), 0))
+	}
+	return last
+}
+
+// save only logs a failure. A restarted agent would still see that the victim is terminating, and wait for its space.
+func (a *actor) save(s saved) {
+	if err := store.Save(a.options.Store, formats.Evictions, s); err != nil {
+		a.options.Log.Warn("This eviction will not be remembered after a restart", "error", err)
+	}
 }

@@ -16,29 +16,37 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
-// recentLength is how many decisions the report lists.
-const recentLength = 5
+const (
+	// recentLength is how many decisions the report lists.
+	recentLength = 5
+	// maxQueuedRecords is how many records can wait for a slow disk. Further ones are dropped, so that the loop never waits.
+	maxQueuedRecords = 32
+	// A plan that flaps must not flood the API server with Events. After announceBurst, there is one every announceEvery.
+	announceBurst, announceEvery = 20, 30 * time.Second
+)
 
 // journal announces decisions: each gets a log line, an Event and a saved record. episode.go says which are announced.
 type journal struct {
 	options Options
 	// writes carries records to run, which saves them.
 	writes chan records.Record
-	// limiter keeps a plan that flaps from flooding the API server with Events.
+	// limiter applies to plans (see announceNews), and not to evictions and caps that were really made.
 	limiter *rate.Limiter
 
+	// recent is the latest announcements, oldest first. Published reports share it, so it is never modified in place.
 	recent  []api.RecordedDecision
 	episode episode
 	// cannotHelp is the latest Futile or Blocked that was announced.
 	cannotHelp *api.RecordedDecision
 	// since has when each disk's present decision began, and capped the pods that were capped at the last tick.
-	since  map[stance]time.Time
+	since  map[diskDecision]time.Time
 	capped map[eviction.CappedPod]*corev1.Pod
 }
 
 func newJournal(options Options) *journal {
 	return &journal{
-		options: options, writes: make(chan records.Record, 32), limiter: rate.NewLimiter(rate.Every(30*time.Second), 20),
+		options: options, writes: make(chan records.Record, maxQueuedRecords),
+		limiter: rate.NewLimiter(rate.Every(announceEvery), announceBurst),
 		episode: episode{announced: map[news]bool{}, chosen: map[string]bool{}},
 	}
 }

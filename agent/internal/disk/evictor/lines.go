@@ -13,6 +13,10 @@ import (
 	"github.com/plimsoll-io/plimsoll/eviction"
 )
 
+// A line is an eviction threshold as a number: nodefs.available<10% on a disk of 100 GiB is a line at 10 GiB free. This
+// file works out each filesystem's lines from the kubelet's settings and --eviction-hard. A filesystem has the lines of
+// each role that it plays for the kubelet: nodefs, imagefs or containerfs.
+
 // Lines returns the least that must stay free on fs: the highest hard or soft threshold of its
 // roles. A result is nil when there is no such threshold. A hardOverride that is not nil takes the
 // place of all the kubelet's hard thresholds.
@@ -41,6 +45,7 @@ func linesOf(fs api.Filesystem, resource eviction.Resource, capacity int64, k ku
 		if role == api.RoleLogs || capacity == 0 {
 			continue
 		}
+		// The two differ only for containerfs. A hard threshold that names it is used, and all else is inherited.
 		signal, inherited := eviction.Signal(string(role)+suffix), eviction.Signal(string(settingsRole(role, fs))+suffix)
 		amount, set := k.Hard[signal]
 		if !set {
@@ -69,9 +74,11 @@ func settingsRole(role api.Role, fs api.Filesystem) api.Role {
 	return api.RoleImage
 }
 
-// assumedLine is why nobody is evicted while lineIsAssumed.
+// assumedLine is the reason that is given while lineIsAssumed.
 const assumedLine = "the kubelet's thresholds could not be read, so nobody is evicted without --eviction-hard"
 
+// lineIsAssumed reports whether the lines are only the kubelet's defaults, because its real settings could not be read
+// and there is no --eviction-hard. No pod is evicted on such a guess.
 func (e *Evictor) lineIsAssumed(node source.Facts) bool {
 	return node.Kubelet.Eviction.Assumed && e.options.Hard == nil
 }

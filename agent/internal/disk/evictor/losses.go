@@ -16,36 +16,41 @@ import (
 // The report tells of the last maxLosses pods that were evicted within lossesFor.
 const maxLosses, lossesFor = 10, 15 * time.Minute
 
-// losses says which pods were lately evicted and why, for an alert that fires when the disk has long been clear again.
+// losses lists the pods that were lately evicted for want of disk, by this agent or by the kubelet, and why. Whoever
+// answers an alert minutes later finds the disk clear again, and learns from this list what happened.
 type losses struct {
 	// list is never modified in place.
 	list []api.LostPod
-	// largest has each pod, by UID, as it was at its largest in the present pressure. The kubelet tells of an eviction only when
-	// the pod's files have gone.
-	largest map[string]sighting
+	// largest has each pod, by UID, as it was at its largest in the present pressure. An eviction by the kubelet shows
+	// only once the pod's files have gone, so its size must be remembered from before.
+	largest map[string]podAtLargest
 	// chosen is the last pod that a plan wanted gone.
 	chosen eviction.Standing
 }
 
-type sighting struct {
+// podAtLargest is a pod's numbers at their largest, with the pressure at that time. seen is the last time that a plan
+// ranked the pod.
+type podAtLargest struct {
 	eviction.Standing
 	pressure *eviction.Pressure
 	seen     time.Time
 }
 
-// update takes a plan, and returns the list.
+// update remembers the sizes of the pods in a plan, forgets what is too old, and returns the list.
 func (l *losses) update(plan eviction.Plan, now time.Time) []api.LostPod {
-	maps.DeleteFunc(l.largest, func(_ string, s sighting) bool { return now.Sub(s.seen) > episodeTail })
+	maps.DeleteFunc(l.largest, func(_ string, s podAtLargest) bool { return now.Sub(s.seen) > episodeTail })
 	if len(l.largest) == 0 {
 		l.chosen = eviction.Standing{}
 	}
 	if l.largest == nil {
-		l.largest = map[string]sighting{}
+		l.largest = map[string]podAtLargest{}
 	}
 	for _, s := range plan.Ranking {
 		largest := l.largest[s.UID]
-		if s.Size > largest.Size || largest.pressure == nil || largest.pressure.Disk.Resource != plan.Pressure.Disk.Resource {
-			largest = sighting{Standing: s, pressure: plan.Pressure}
+		// A size in bytes cannot be compared with one in inodes.
+		isComparable := largest.pressure != nil && largest.pressure.Disk.Resource == plan.Pressure.Disk.Resource
+		if !isComparable || s.Size > largest.Size {
+			largest = podAtLargest{Standing: s, pressure: plan.Pressure}
 		}
 		largest.seen = now
 		l.largest[s.UID] = largest
@@ -59,6 +64,7 @@ func (l *losses) update(plan eviction.Plan, now time.Time) []api.LostPod {
 	return l.list
 }
 
+// add lists an evicted pod. by is "plimsoll" or "kubelet".
 func (l *losses) add(pod *corev1.Pod, by string, at time.Time) {
 	uid := string(kube.DiskUID(pod))
 	lost := api.LostPod{Time: at, Pod: pod.Namespace + "/" + pod.Name, By: by, Why: "The node was running out of disk."}

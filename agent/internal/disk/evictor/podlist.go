@@ -39,44 +39,45 @@ type knownPod struct {
 }
 
 // update brings the list up to date with the cluster, and returns the pods that the kubelet has just evicted for want of disk.
-func (r *podList) update(node source.Facts, onDisk []api.Pod) (evicted []*corev1.Pod) {
-	if node.Cluster == r.view {
+func (l *podList) update(node source.Facts, onDisk []api.Pod) (evicted []*corev1.Pod) {
+	if node.Cluster == l.view {
 		return nil
 	}
 	pods := make(map[string]knownPod, len(node.Cluster.Pods))
 	for uid, object := range node.Cluster.Pods {
-		m := r.byUID[string(uid)]
-		if m.object != object {
-			m.object, m.pod = object, podOf(object)
+		known := l.byUID[string(uid)]
+		if known.object != object {
+			known.object, known.pod = object, podOf(object)
 			if grace, leaving := graceLeft(object, node.Now); leaving {
-				m.expectSpaceBy(node.Now.Add(grace + reclaimTimeout))
+				known.expectSpaceBy(node.Now.Add(grace + reclaimTimeout))
 			} else {
-				m.spaceBackBy = time.Time{}
+				known.spaceBackBy = time.Time{}
 			}
 		}
-		pods[string(uid)] = m
+		pods[string(uid)] = known
 	}
+	// A pod that the API server has dropped is kept while it has files, since its space is on its way back.
 	for _, pod := range onDisk {
-		m, was := r.byUID[pod.UID]
-		if _, is := pods[pod.UID]; was && !is {
-			m.expectSpaceBy(node.Now.Add(reclaimTimeout))
-			pods[pod.UID] = m
+		known, wasListed := l.byUID[pod.UID]
+		if _, isListed := pods[pod.UID]; wasListed && !isListed {
+			known.expectSpaceBy(node.Now.Add(reclaimTimeout))
+			pods[pod.UID] = known
 		}
 	}
-	for _, e := range kube.NewlyEvicted(r.view, node.Cluster) {
-		if !e.ForLimit {
+	for _, e := range kube.NewlyEvicted(l.view, node.Cluster) {
+		if !e.ForLimit { // One that passed its own storage limit was not evicted for want of disk.
 			evicted = append(evicted, e.Pod)
 		}
 	}
-	r.view, r.byUID = node.Cluster, pods
+	l.view, l.byUID = node.Cluster, pods
 	return evicted
 }
 
 // expectSpaceBy marks a pod as leaving. The deadline never moves later.
-func (m *knownPod) expectSpaceBy(deadline time.Time) {
+func (known *knownPod) expectSpaceBy(deadline time.Time) {
 	// Deleting a mirror pod does nothing to its static pod.
-	if !isStatic(m.object) && (m.spaceBackBy.IsZero() || deadline.Before(m.spaceBackBy)) {
-		m.spaceBackBy = deadline
+	if !isStatic(known.object) && (known.spaceBackBy.IsZero() || deadline.Before(known.spaceBackBy)) {
+		known.spaceBackBy = deadline
 	}
 }
 

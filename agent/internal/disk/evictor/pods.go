@@ -13,7 +13,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/eviction"
 )
 
-// podsOf joins what is on the disks with what the API server knows.
+// podsOf returns the planner's pods. It joins what is on the disks with what the API server knows, and adds the reasons
+// against evicting each, which are of three strengths. A Protected pod is passed over, and others go instead. If a
+// Blocked pod is chosen, nobody goes. A pod with a BackOff goes only if the disk cannot wait.
 func (e *Evictor) podsOf(node source.Facts, report *api.Report) []eviction.Pod {
 	onDisk := report.Pods
 	pods := make([]eviction.Pod, 0, len(onDisk))
@@ -24,28 +26,29 @@ func (e *Evictor) podsOf(node source.Facts, report *api.Report) []eviction.Pod {
 			UID: sample.UID, Name: sample.Namespace + "/" + cmp.Or(sample.Name, sample.UID),
 			Protected: "the API server does not know it",
 		}
-		m, known := e.pods.byUID[sample.UID]
-		if known {
-			pod = m.pod
-			pod.GoneBy = e.clock.steady(m.spaceBackBy)
-			pod.Blocked, pod.BudgetUnknown = e.blocked(node, m)
+		known, isKnown := e.pods.byUID[sample.UID]
+		if isKnown {
+			pod = known.pod
+			pod.GoneBy = e.clock.steady(known.spaceBackBy)
+			pod.Blocked, pod.BudgetUnknown = e.blocked(node, known)
 		}
 		pod.Usage = e.meter.usageOf(sample.UID, e.clock)
 		for i, u := range pod.Usage {
-			pod.Usage[i].Cappable = e.cappable(node, m, u.Device, report.Volumes)
+			pod.Usage[i].Cappable = e.cappable(node, known, u.Device, report.Volumes)
 		}
-		if known {
-			pod.BackOff = e.actor.history.backOff(m.object, slices.ContainsFunc(pod.Usage, func(u eviction.Usage) bool { return u.Cappable }), node.Now)
+		if isKnown {
+			pod.BackOff = e.actor.history.backOff(known.object, slices.ContainsFunc(pod.Usage, func(u eviction.Usage) bool { return u.Cappable }), node.Now)
 		}
 		pods = append(pods, pod)
 	}
 	// A running pod whose folders have not been found yet gets an empty Usage, which means unknown.
-	for uid, m := range e.pods.byUID {
-		if !measured[uid] && m.spaceBackBy.IsZero() && m.object.Status.Phase == corev1.PodRunning {
-			m.pod.Usage = []eviction.Usage{{}}
-			pods = append(pods, m.pod)
+	for uid, known := range e.pods.byUID {
+		if !measured[uid] && known.spaceBackBy.IsZero() && known.object.Status.Phase == corev1.PodRunning {
+			known.pod.Usage = []eviction.Usage{{}}
+			pods = append(pods, known.pod)
 		}
 	}
+	// Those came from a map, and the same state must always give the same facts.
 	slices.SortFunc(pods[len(onDisk):], func(a, b eviction.Pod) int { return strings.Compare(a.UID, b.UID) })
 	return pods
 }
@@ -55,18 +58,20 @@ func (o Options) covers(namespace string) bool {
 	return len(o.Namespaces) == 0 || slices.Contains(o.Namespaces, namespace)
 }
 
-// offLimits says why no act at all may touch a pod.
-func (e *Evictor) offLimits(node source.Facts, pod *corev1.Pod) string {
+// whyUntouchable says why a pod may be neither evicted nor capped, or returns "".
+func (e *Evictor) whyUntouchable(node source.Facts, pod *corev1.Pod) string {
 	if !e.options.covers(pod.Namespace) {
 		return "its namespace is not in --eviction-namespaces"
 	}
-	return e.standsDown(node)
+	return e.whyNoActs(node)
 }
 
-// standsDown says why an enforcing agent may not act on this node.
-func (e *Evictor) standsDown(node source.Facts) string {
+// whyNoActs says why an enforcing agent may not act on this node at all, or returns "". An agent that only observes
+// goes on planning as if it could.
+func (e *Evictor) whyNoActs(node source.Facts) string {
 	switch {
 	case e.options.Mode != api.EvictionEnforce:
+		return ""
 	case node.Cluster.Paused():
 		return "the node has the annotation " + kube.PausedAnnotation
 	case e.lineIsAssumed(node):
@@ -76,11 +81,11 @@ func (e *Evictor) standsDown(node source.Facts) string {
 }
 
 // blocked says why a pod may not be evicted now. No budget holds for one that is being deleted already.
-func (e *Evictor) blocked(node source.Facts, m knownPod) (why string, budgetUnknown bool) {
-	why = cmp.Or(e.offLimits(node, m.object), m.pod.Blocked, e.actor.forbids(m.object, node.Now))
-	if why != "" || m.object.DeletionTimestamp != nil {
+func (e *Evictor) blocked(node source.Facts, known knownPod) (why string, budgetUnknown bool) {
+	why = cmp.Or(e.whyUntouchable(node, known.object), known.pod.Blocked, e.actor.forbids(known.object, node.Now))
+	if why != "" || known.object.DeletionTimestamp != nil {
 		return why, false
 	}
-	why, known := e.budgetForbids(m.object, node.Now)
-	return why, !known
+	why, budgetKnown := e.budgetForbids(known.object, node.Now)
+	return why, !budgetKnown
 }

@@ -25,16 +25,19 @@ import (
 const (
 	// askAgainAfter is the pause after errNoAnswer.
 	askAgainAfter = 2 * time.Second
-	// runEndsAfter is how long no item must have gone for a run of removals to be over.
-	runEndsAfter = 2 * time.Second
-	// hangsBeforeLastResort is how often every other item's removal must hang before an image that may not come back is tried.
-	hangsBeforeLastResort = 2
+	// Removals are reported together, once there has been none for summarizeAfter.
+	summarizeAfter = 2 * time.Second
+	// An image that no registry has could not be pulled again, so it is removed last: it ranks as if its removal had
+	// hung this many times. It thus goes even after an item that has hung once, since such a hang may pass.
+	irreplaceablePenalty = 2
 )
 
 var (
-	// errNoAnswer is a failure that leaves the item garbage, or else a pod would be evicted in its place.
+	// errNoAnswer marks a removal that failed because the runtime or the API server did not answer. The item still
+	// counts as garbage, or else a pod would be evicted in its place. The text ends the logged error.
 	errNoAnswer = errors.New("it will be tried again")
-	// errRemovalHung is errNoAnswer from a runtime that had just answered, so the item may be what it hangs on.
+	// errRemovalHung is an errNoAnswer to the removal itself. The runtime had just answered another call, so this item
+	// may be what it hangs on, and the others are tried first.
 	errRemovalHung = fmt.Errorf("%w, after the others", errNoAnswer)
 )
 
@@ -52,7 +55,7 @@ func (c *collector) begin(d eviction.Disk, node source.Facts, report *api.Report
 	disk, _ := report.DiskOn(d.Device)
 	var removable []api.Owner
 	for _, owner := range disk.Owners {
-		garbage, young := c.state(owner, node)
+		garbage, young := c.classify(owner, node)
 		// The ledger lists an item for a moment after it has gone. One that is still there much later was pulled again.
 		hasJustGone := node.Now.Sub(c.items[owner.ID].removedAt) < skipFor
 		canBeRemoved := garbage && !young && owner.ID != "" && !hasJustGone
@@ -63,18 +66,17 @@ func (c *collector) begin(d eviction.Disk, node source.Facts, report *api.Report
 	if c.busy || len(removable) == 0 {
 		return
 	}
-	// An image that may not come back goes last, even after an item whose removal has hung once: such a hang may
-	// pass. Otherwise the item that has hung least goes first, and then they go in the kubelet's order:
-	// containers before images, and the least recently used first. Among equals the largest goes.
-	delay := func(o api.Owner) int {
+	// The item whose removal has hung least goes first. Then they go in the kubelet's order: containers before images,
+	// and the least recently used first. Among equals the largest goes.
+	hangs := func(o api.Owner) int {
 		if o.MayNotComeBack {
-			return c.items[o.ID].hangs + hangsBeforeLastResort
+			return c.items[o.ID].hangs + irreplaceablePenalty
 		}
 		return c.items[o.ID].hangs
 	}
 	next := slices.MinFunc(removable, func(a, b api.Owner) int {
 		x, y := c.items[a.ID], c.items[b.ID]
-		return cmp.Or(cmp.Compare(delay(a), delay(b)), cmp.Compare(kindRank[a.Kind], kindRank[b.Kind]),
+		return cmp.Or(cmp.Compare(hangs(a), hangs(b)), cmp.Compare(kindRank[a.Kind], kindRank[b.Kind]),
 			x.usedAt.Compare(y.usedAt), x.seenAt.Compare(y.seenAt), cmp.Compare(sizeOf(b, d.Resource), sizeOf(a, d.Resource)))
 	})
 	c.busy = true
@@ -148,9 +150,10 @@ func (c *collector) collectRemoval(now time.Time, totals *api.EvictionTotals) {
 	}
 }
 
-// endedRun says, once, what a run of removals has taken. An Event for each item would use up the Node's allowance of them.
-func (c *collector) endedRun(now time.Time) string {
-	if len(c.removed) == 0 || now.Sub(c.removedAt) < runEndsAfter {
+// summarizeRemovals returns one sentence on all that has been removed lately, once the removals have paused, and
+// otherwise "". An Event for each item would use up the rate limit on the Node's Events.
+func (c *collector) summarizeRemovals(now time.Time) string {
+	if len(c.removed) == 0 || now.Sub(c.removedAt) < summarizeAfter {
 		return ""
 	}
 	slices.SortStableFunc(c.removed, func(a, b api.Owner) int { return cmp.Compare(b.UsedBytes, a.UsedBytes) })

@@ -33,6 +33,7 @@ type sweep struct {
 	runtime   *cri.Client
 }
 
+// newSweeper has room for a few sweeps, since victims go one at a time. Any beyond those are left to the kubelet.
 func newSweeper(log *slog.Logger) *sweeper {
 	return &sweeper{log: log, todo: make(chan sweep, 4), victims: map[string]time.Time{}}
 }

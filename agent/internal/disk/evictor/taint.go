@@ -28,8 +28,12 @@ const (
 	firstLookTakes = 30 * time.Second
 )
 
-// tainter keeps a victim's replacement off the node, as the kubelet's DiskPressure does. An eviction alone would not stop a
-// writer that has a controller: its next pod would be back in seconds, and write on.
+// tainter keeps a victim's replacement off the node, as the kubelet's DiskPressure does. An eviction alone would not
+// stop a pod that has a controller: its replacement would be back in seconds, and write on.
+//
+// The actor adds the taint with set, just before it evicts (evict.go). That eviction, and each later tick on which a
+// disk is past its eviction line, moves until forward. Once until has passed, update has the goroutine of run remove
+// the taint.
 type tainter struct {
 	client *apiclient.Client
 	log    *slog.Logger
@@ -47,7 +51,8 @@ type tainter struct {
 func newTainter(options Options, past history) *tainter {
 	t := &tainter{client: options.Client, log: options.Log, lift: make(chan string, 1)}
 	if len(past) > 0 {
-		// The history has the last eviction, but not how long the pressure went on after it.
+		// The history has the last eviction, but not how long the pressure went on after it. So the taint stays at
+		// least until this agent has seen the disks for itself.
 		t.until = slices.MaxFunc([]time.Time{past[len(past)-1].At.Add(taintLasts), time.Now().Add(firstLookTakes)}, time.Time.Compare)
 	}
 	return t
@@ -69,6 +74,7 @@ func (t *tainter) update(node source.Facts, isPastLine bool) {
 	switch {
 	case !HasTaint(node.Cluster.Node):
 	case node.Cluster.Paused() || !node.Now.Before(t.until):
+		// The Node shows the taint until the removal has gone through, so the request is repeated only now and then.
 		if node.Now.Sub(t.askedAt) >= retryAfter && len(t.lift) == 0 {
 			t.askedAt = node.Now
 			t.lift <- node.Name

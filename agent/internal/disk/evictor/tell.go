@@ -28,8 +28,8 @@ func (j *journal) announceEviction(record records.Record, victim *corev1.Pod) {
 	j.tellOwners(victim, kube.Event{Warning: true, Reason: "EvictedForDisk", Message: "Pod " + victim.Name + " was evicted" + because(record, victim) + "."})
 }
 
-// announceCaps takes the caps that hold now, and announces those that are new or have been lifted since the last tick.
-// It returns how many are new.
+// announceCaps takes the caps that hold now, which are the pods whose writes are refused. It announces those that are
+// new or have been lifted since the last tick, and returns how many are new.
 func (j *journal) announceCaps(capped []eviction.CappedPod, record records.Record, pods map[string]knownPod) (added int64) {
 	if len(capped)+len(j.capped) == 0 {
 		return 0

@@ -14,48 +14,55 @@ import (
 	"github.com/plimsoll-io/plimsoll/stats"
 )
 
-// meter follows what each pod has on each of the node's disks. It does so far from any line too, since a pod that writes in
-// steps is known only by its past.
+// meter follows what each pod has on each of the node's disks, and works out its growth for the planner. It runs even
+// while the disks have plenty of room: a pod that writes 1 GiB once a minute looks idle in any one sample, and is known
+// to be growing only from its past.
 type meter struct{ byUID map[string][]*podOnDisk }
 
 type podOnDisk struct {
 	device string
 	// own is what an eviction would free. lasting is what the pod has in hostPaths and local volumes.
-	own, lasting followed
+	own, lasting partSum
 	// unseenBytes is how much of own the kubelet does not count: deleted files that are still open.
 	unseenBytes int64
 	// writing is true if a part of own is growing, and a cap would stop that.
 	writing bool
 }
 
-// followed is a sum of parts, and its past.
-type followed struct {
+// partSum adds up some of a pod's parts, such as its emptyDirs and layers. On each tick it is reset, each part is
+// added, and observe appends the sum to the two series, which outlast the tick.
+type partSum struct {
 	// sum has the time of the oldest part. That is zero if one is unknown.
 	sum           stats.Usage
 	parts         int
 	bytes, inodes stats.Series
 }
 
-func (f *followed) add(at time.Time, bytes, inodes int64) {
-	f.parts++
-	if f.parts == 1 || at.Before(f.sum.Time) {
-		f.sum.Time = at
+func (s *partSum) reset() { s.sum, s.parts = stats.Usage{}, 0 }
+
+func (s *partSum) add(at time.Time, bytes, inodes int64) {
+	s.parts++
+	if s.parts == 1 || at.Before(s.sum.Time) {
+		s.sum.Time = at
 	}
-	f.sum.Bytes, f.sum.Inodes = f.sum.Bytes+bytes, f.sum.Inodes+inodes
+	s.sum.Bytes, s.sum.Inodes = s.sum.Bytes+bytes, s.sum.Inodes+inodes
 }
 
-func (f *followed) observe() {
-	if !f.sum.Time.IsZero() {
-		f.bytes.Observe(f.sum.Time, f.sum.Bytes)
-		f.inodes.Observe(f.sum.Time, f.sum.Inodes)
+func (s *partSum) observe() {
+	if !s.sum.Time.IsZero() {
+		s.bytes.Observe(s.sum.Time, s.sum.Bytes)
+		s.inodes.Observe(s.sum.Time, s.sum.Inodes)
 	}
 }
 
+// update takes one sample of each pod from the report, and forgets the pods that have gone.
 func (m *meter) update(report *api.Report, known map[string]knownPod) {
 	before, claims := m.byUID, localClaims(report.Disks)
 	m.byUID = make(map[string][]*podOnDisk, len(report.Pods))
 	for _, pod := range report.Pods {
 		var disks []*podOnDisk
+		// on returns the pod's entry for a device. The first call of a tick takes over the last tick's entry, for its
+		// series.
 		on := func(device string) *podOnDisk {
 			isIt := func(p *podOnDisk) bool { return p.device == device }
 			if i := slices.IndexFunc(disks, isIt); i >= 0 {
@@ -64,7 +71,9 @@ func (m *meter) update(report *api.Report, known map[string]knownPod) {
 			p := &podOnDisk{device: device}
 			if i := slices.IndexFunc(before[pod.UID], isIt); i >= 0 {
 				p = before[pod.UID][i]
-				p.own.sum, p.own.parts, p.lasting.sum, p.lasting.parts, p.unseenBytes, p.writing = stats.Usage{}, 0, stats.Usage{}, 0, 0, false
+				p.own.reset()
+				p.lasting.reset()
+				p.unseenBytes, p.writing = 0, false
 			}
 			disks = append(disks, p)
 			return p
@@ -151,13 +160,15 @@ func (m *meter) usageOf(uid string, clock clock) (usage []eviction.Usage) {
 		}
 		// A series that gets no more samples would keep its last growth for ever. So lasting is passed on only if it has a sample,
 		// and that is less than patience behind the sample of the pod's own parts, if there is one.
-		if isCurrent := !lasting.sum.Time.IsZero() && cmp.Or(own.sum.Time, lasting.sum.Time).Sub(lasting.sum.Time) < patience; isCurrent {
+		lag := cmp.Or(own.sum.Time, lasting.sum.Time).Sub(lasting.sum.Time)
+		if !lasting.sum.Time.IsZero() && lag < patience {
 			u.Lasting = eviction.Lasting{
 				Bytes: lasting.bytes.Rise(eviction.LastingWithin), Inodes: lasting.inodes.Rise(eviction.LastingWithin),
 				BytesPerSecond: lasting.bytes.Growth().PerSecond, InodesPerSecond: lasting.inodes.Growth().PerSecond,
 			}
 		}
 		if own.parts == 0 {
+			// The pod has only hostPaths or local volumes here. Without their time it would count as unmeasured.
 			u.Time = clock.steady(lasting.sum.Time)
 		}
 		usage = append(usage, u)

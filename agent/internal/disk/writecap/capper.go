@@ -51,7 +51,8 @@ type Options struct {
 	Log     *slog.Logger
 }
 
-// State is what a Capper can do and is doing. Until the proof has ended, it has neither Ready nor a Problem.
+// State is what a Capper can do and is doing. Until its test on a scratch file has ended, it has neither Ready nor a
+// Problem.
 type State struct {
 	// Ready means that the kernel was seen to refuse writes, and then to allow them again.
 	Ready bool

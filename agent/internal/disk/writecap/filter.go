@@ -27,7 +27,8 @@ const (
 // key is a cgroup, with all beneath it, and a device on which it may not write.
 type key struct{ Cgroup, Device uint64 }
 
-// newKey packs the device's number as the kernel does inside, which is not as stat does.
+// newKey packs the device's number as the kernel does in a superblock, with the major number above a minor of 20 bits.
+// stat packs it differently: device 8:1 is 0x800001 here, and 0x801 there.
 func newKey(cgroup uint64, device stats.Device) key {
 	return key{cgroup, uint64(unix.Major(uint64(device)))<<20 | uint64(unix.Minor(uint64(device)))}
 }
@@ -37,8 +38,9 @@ func newKey(cgroup uint64, device stats.Device) key {
 type filter struct {
 	// loaded is nil after a failure to load.
 	loaded *ebpf.Collection
-	keys   []key
-	links  []link.Link
+	// keys is what the table holds. links attach the programs, and there are none while nothing is capped.
+	keys  []key
+	links []link.Link
 }
 
 func loadFilter() (*filter, error) {
@@ -48,7 +50,8 @@ func loadFilter() (*filter, error) {
 
 const needsBTF = "capping writes needs a kernel built with CONFIG_DEBUG_INFO_BTF: %w"
 
-// load keeps no reference to the kernel's BTF, and gives back the megabytes that reading it takes.
+// load builds the programs for the running kernel, and loads them with an empty table. It attaches nothing. It keeps no
+// reference to the kernel's BTF (its description of its own types), and gives back the megabytes that reading it takes.
 func load() (*ebpf.Collection, error) {
 	defer debug.FreeOSMemory()
 	cache := btf.NewCache()
@@ -120,6 +123,7 @@ func (f *filter) apply(keys []key, expiry time.Time) (err error) {
 	return f.attach()
 }
 
+// fill makes the table hold exactly these keys, each with expiry on the kernel's monotonic clock.
 func (f *filter) fill(keys []key, expiry time.Time) error {
 	table := f.loaded.Maps[tableName]
 	for _, old := range f.keys {

@@ -7,8 +7,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A program runs before one of the kernel's security functions. R1 points at that function's arguments,
-// 8 bytes each. If the program returns an error, the function is skipped and the system call fails.
+// This file assembles the BPF programs that refuse a capped pod's writes. A program runs before one of the kernel's
+// security functions. R1 points at that function's arguments, 8 bytes each. If the program returns an error, the
+// function is skipped and the system call fails.
+//
+// Each program has two halves. The first, a check function, jumps to the label "allow" if a cap does not apply to this
+// kind of operation. Otherwise it puts the filesystem that would be written in the register superblock, and goes on to
+// the label "lookup". There the second half, refuseIfCapped, looks for a cap on that filesystem and the calling process
+// in the table of filter.go. The offsets of the kernel's fields come from layout.go.
 
 // Registers that survive the call of a helper.
 const (
@@ -18,7 +24,7 @@ const (
 	depth      = asm.R9
 )
 
-// Places on the stack. The first two make up a key.
+// Places on the stack, as offsets from the frame pointer. The first two make up a key of the table, and buffer is for read.
 const (
 	keyCgroup = -16
 	keyDevice = -8
@@ -124,9 +130,13 @@ func checkRegularFile(l *layout) asm.Instructions {
 			asm.LoadMem(asm.R0, superblock, l.offset("super_block", "s_magic"), asm.DWord),
 			asm.JNE.Imm(asm.R0, unix.OVERLAYFS_SUPER_MAGIC, "lookup"),
 		},
-		// An overlay asks again for the file beneath it, but not always: newer kernels leave that out for splice and
-		// sendfile. So go to its upper disk now, by way of its root, since a file of the image has no upper copy yet. The
-		// upper dentry comes right after the inode in struct ovl_inode, which belongs to a module and is not in the kernel's BTF.
+		// The file is on an overlay, and the cap is on the disk that holds the overlay's upper layer. The kernel
+		// usually checks a second time for the real file there, but newer kernels leave that out for splice and
+		// sendfile. So the upper disk is found here: superblock -> root dentry -> its inode -> upper dentry ->
+		// superblock. The way leads through the root because a file of the image has no upper copy yet.
+		//
+		// The upper dentry is a field of struct ovl_inode, which belongs to a module and is not in the kernel's BTF. It
+		// comes right after the embedded inode, so its offset from that is the size of an inode.
 		read(asm.R0, superblock, l.offset("super_block", "s_root"), asm.DWord),
 		read(asm.R0, asm.R0, l.offset("dentry", "d_inode"), asm.DWord),
 		read(asm.R0, asm.R0, l.size("inode"), asm.DWord),
@@ -181,6 +191,8 @@ func refuseIfCapped(l *layout) asm.Instructions {
 			asm.FnMapLookupElem.Call(),
 			asm.JNE.Imm(asm.R0, 0, "found"),
 		},
+		// A cgroup embeds a struct named self, whose parent points at the self of the parent cgroup. Subtracting the
+		// offset of self from that gives the parent cgroup, as container_of does in C.
 		read(cgroup, cgroup, self+l.offset("cgroup_subsys_state", "parent"), asm.DWord),
 		asm.Instructions{
 			asm.JEq.Imm(cgroup, 0, "allow"),
