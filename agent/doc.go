@@ -20,7 +20,7 @@
 // A pod appends to a file in its emptyDir, on a disk that has fanotify. Steps 2 and 4 to 7 are in stats/account.
 // Packages owners and ledger are in internal/disk, and server and metrics in internal/publish.
 //
-//  1. The emptyDir is already an area of the disk's account. addPart (owners/map.go) marked it in the plan when the
+//  1. The emptyDir is already an area of the disk's account. addPart (owners/parts.go) marked it in the plan when the
 //     pod's folders were found.
 //  2. The event waits. When the pod closes the file, listener.drain (listener.go) puts the kernel's event into an
 //     inbox. A file that stays open brings no event.

@@ -27,7 +27,8 @@
 //
 // A pod's size at the horizon is its size now plus its growth until then. One that is within its request is taken to
 // stay within it. Growth counts only once it has come to 5 s of writing, or to half of the disk's distance from its
-// line, so that a moment's writing is not drawn out to half an hour.
+// line, so that a moment's writing is not drawn out to half an hour. It is looked for over the last 3 s, 20 s and
+// 3 min, and the fastest counts.
 //
 // Pods are taken in order until the disk would stay clear, or failing that until their growth would end, and each that
 // is not needed is spared again. The fastest of the rest goes if together they hold half of the growth, and would reach
@@ -43,6 +44,8 @@
 //     growth.
 //   - It writes mostly to a hostPath or a local volume, and has left there half as much as the room that remains. Its
 //     eviction gives none of that back, so waiting is not cheap.
+//
+// A pod at rest waits until Settings.MaxGrace and 6 s before the backstop.
 //
 // A cap costs no pod, so it waits only 5 s past the line. It lifts when the disk is above its line, and either the pod
 // has shrunk or the disk has gained room for 3 s of its growth. If a capped pod grows on, the plan goes on to the next

@@ -92,6 +92,9 @@ func IsOnlyOn(pv *corev1.PersistentVolume, node *corev1.Node) bool {
 // Finished reports whether a pod's containers have ended for good.
 func Finished(pod *corev1.Pod) bool { return kube.Finished(pod) }
 
+// SaysOverOwnLimit reports whether the kubelet's message is that of an eviction for a storage limit of the pod's own.
+func SaysOverOwnLimit(message string) bool { return kube.SaysOverOwnLimit(message) }
+
 // Claims returns the names of a pod's claims.
 func Claims(pod *corev1.Pod) []string { return kube.Claims(pod) }
 

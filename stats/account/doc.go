@@ -82,6 +82,9 @@
 // Without fanotify, whole areas are walked again and again, the growing and the small ones most often. A timestamp is
 // then the start of the last walk, and growth outside the pods is seen only in files that stay open.
 //
+// A walk has one request under way at a time. On a slow disk it pauses for most of the time, except in the first
+// measurement of a pod.
+//
 // # cAdvisor's walker
 //
 // The kubelet measures pods with cAdvisor's walker, so the same code serves here as a second opinion. It cannot be held to a

@@ -123,7 +123,7 @@ func thin(samples []api.DiskSample) []api.DiskSample {
 // each figure, since it may have shrunk or been evicted since. The result has up to maxGrown owners that grew, those
 // that grew most first, and then the maxLargest largest of the others.
 func merge(disk api.DiskHistory, before, now []api.Grown) []api.Grown {
-	all, share := slices.Clone(before), shareOn(disk)
+	all, share := slices.Clone(before), disk.GrowthShare
 	for _, g := range now {
 		i := slices.IndexFunc(all, func(b api.Grown) bool { return b.Kind == g.Kind && b.Name == g.Name })
 		if i < 0 {
@@ -145,20 +145,4 @@ func merge(disk api.DiskHistory, before, now []api.Grown) []api.Grown {
 	rest := slices.DeleteFunc(all[grown:], func(g api.Grown) bool { return ptr.Deref(g.UsedBytes, 0) == 0 })
 	slices.SortStableFunc(rest, func(a, b api.Grown) int { return cmp.Compare(*b.UsedBytes, *a.UsedBytes) })
 	return slices.Concat(all[:grown], rest[:min(len(rest), maxLargest)])
-}
-
-// shareOn returns a function that gives an owner's growth as a share of the disk: 5 GiB on a disk of 100 GiB is 0.05.
-// If the disk was fuller in inodes than in bytes, it goes by inodes. Less than a thousandth is noise, and gives 0.
-func shareOn(disk api.DiskHistory) func(api.Grown) float64 {
-	bytes, inodes := disk.Peak()
-	return func(g api.Grown) float64 {
-		grew, capacity := g.GrewBytes, disk.CapacityBytes
-		if inodes > bytes {
-			grew, capacity = g.GrewInodes, disk.Inodes
-		}
-		if capacity <= 0 || grew < capacity/1000 {
-			return 0
-		}
-		return float64(grew) / float64(capacity)
-	}
 }

@@ -75,7 +75,7 @@ func podsIn(i api.Incident) (pods []string) {
 	}
 	for _, disk := range i.Details.Disks {
 		if disk.Short && len(disk.Owners) > 0 {
-			if who := blamed(disk); who.Kind == api.OwnerPods {
+			if who := disk.Blamed(); who.Kind == api.OwnerPods {
 				pods = append(pods, who.Name)
 			}
 		}

@@ -15,7 +15,8 @@
 // # Clocks
 //
 // The time at which a release began is saved, and so survives a restart of the agent. With no saved state, a release is dated from
-// its pod or its VolumeAttachment, or else from the agent's start. An arrival's clock is not saved. The histograms of healthy
+// its pod or its VolumeAttachment, or else from the agent's start. An arrival's clock is not saved: a restart
+// resets that of a resize, and dates any other arrival from its pod's start. The histograms of healthy
 // releases and arrivals may miss a phase that is over within one tick of the agent's loop.
 //
 // # Requests to the API server

@@ -28,6 +28,9 @@ type Claim struct {
 	Unused  bool `json:"unused,omitempty"`
 	// MostlyEmpty is true if under a tenth of its bytes and of its inodes is in use.
 	MostlyEmpty bool `json:"mostlyEmpty,omitempty"`
+	// ClaimedBytes is the claim's size in the API server. It is present only if the filesystem is larger than that, as
+	// when many claims are folders of one NFS export. The other numbers are then those of the whole filesystem.
+	ClaimedBytes *int64 `json:"claimedBytes,omitempty"`
 	// Unmeasured says why it has no numbers.
 	Unmeasured string `json:"unmeasured,omitempty"`
 }
@@ -91,7 +94,12 @@ func Claims(nodes []Node, listed []Claim, namespace string) []Claim {
 		return repeated || namespace != "" && c.Namespace != namespace
 	})
 	for i, c := range all {
-		all[i].CapacityBytes = cmp.Or(c.CapacityBytes, sizes[c.Key()])
+		claimed := sizes[c.Key()]
+		all[i].CapacityBytes = cmp.Or(c.CapacityBytes, claimed)
+		// A filesystem on a volume of its own is a little smaller than the volume. The tenth allows for G written for Gi.
+		if claimed != nil && *all[i].CapacityBytes > *claimed+*claimed/10 {
+			all[i].ClaimedBytes, all[i].MostlyEmpty = claimed, false
+		}
 	}
 	return all
 }
@@ -113,7 +121,7 @@ func SortClaims(claims []Claim) {
 
 // ClaimTotals adds up claims.
 type ClaimTotals struct {
-	// All has their sizes, Measured what is in use of those that have numbers, and the other two their WastedBytes.
+	// All has their sizes, Measured what is in use of those that have numbers of their own, and the other two their WastedBytes.
 	All         ClaimSum `json:"all"`
 	Measured    ClaimSum `json:"measured"`
 	Unused      ClaimSum `json:"unused"`
@@ -134,8 +142,8 @@ func TotalsOf(claims []Claim) (t ClaimTotals) {
 		}
 	}
 	for _, c := range claims {
-		add(&t.All, true, ptr.Deref(c.CapacityBytes, 0))
-		add(&t.Measured, c.UsedBytes != nil, ptr.Deref(c.UsedBytes, 0))
+		add(&t.All, true, ptr.Deref(cmp.Or(c.ClaimedBytes, c.CapacityBytes), 0))
+		add(&t.Measured, c.UsedBytes != nil && c.ClaimedBytes == nil, ptr.Deref(c.UsedBytes, 0))
 		add(&t.Unused, c.Unused, c.WastedBytes())
 		add(&t.MostlyEmpty, c.MostlyEmpty, c.WastedBytes())
 	}

@@ -82,6 +82,19 @@ func TestClaimsThatFillComeFirstAndUnmeasuredOnesLast(t *testing.T) {
 	}
 }
 
+func TestClaimsOnOneExportDoNotEachCountAllOfIt(t *testing.T) {
+	const export, own = 1000, 100
+	measured := func(name string, capacity int64) Claim {
+		return Claim{Name: name, Node: "n", MostlyEmpty: true, Space: Space{CapacityBytes: &capacity, UsedBytes: new(int64(5))}}
+	}
+	listed := func(name string) Claim { return Claim{Name: name, Space: Space{CapacityBytes: new(int64(own))}} }
+	node := Node{State: State{Claims: []Claim{measured("a", export), measured("b", export), measured("disk", own-2)}}}
+	got := TotalsOf(Claims([]Node{node}, []Claim{listed("a"), listed("b"), listed("disk")}, ""))
+	if want := (ClaimTotals{All: ClaimSum{3, 298}, Measured: ClaimSum{1, 5}, MostlyEmpty: ClaimSum{1, 93}}); got != want {
+		t.Errorf("the totals are %+v, want %+v", got, want)
+	}
+}
+
 func TestAStuckClaimComesFirstWithItsCause(t *testing.T) {
 	node := nodeWith("n", 50, func(r *api.Report) {
 		r.Arrivals = []api.Volume{

@@ -22,8 +22,9 @@ func (p *plugin) newWaitDetachedCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return cli.WaitDetached(cmd, nodeName(args[0]), options, func(options cluster.DetachOptions) (cluster.DetachStatus, error) {
-			return cluster.WaitDetached(cmd.Context(), p.client, nodeName(args[0]), options)
+		node := nodeName(joinKind(args)[0])
+		return cli.WaitDetached(cmd, node, options, func(options cluster.DetachOptions) (cluster.DetachStatus, error) {
+			return cluster.WaitDetached(cmd.Context(), p.client, node, options)
 		})
 	}
 	return cmd

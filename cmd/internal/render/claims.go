@@ -45,6 +45,8 @@ func claimNote(c fleet.Claim) string {
 		return "Unused: " + c.Unmeasured
 	case c.Unmeasured != "":
 		return "No numbers: " + c.Unmeasured
+	case c.ClaimedBytes != nil:
+		return "A claim of " + text.Bytes(*c.ClaimedBytes) + " on a larger filesystem, whose numbers these are"
 	case c.MostlyEmpty:
 		return "Mostly empty"
 	}

@@ -92,7 +92,9 @@ func printRehearsal(p *page, r *fleet.Rehearsal, since time.Duration, all bool) 
 		p.shortTable(t, fewSpells, "For all, -o wide. Spells")
 	}
 	printByReason(p, "The rehearsal falls short on ", r.Gaps)
-	p.gap()
-	p.line("To enforce:")
-	p.line("  %s", r.Command)
+	if r.Verdict != fleet.NoEvidence {
+		p.gap()
+		p.line("To enforce:")
+		p.line("  %s", r.Command)
+	}
 }

@@ -10,15 +10,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
+	"github.com/plimsoll-io/plimsoll/agent/cluster"
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
-var (
-	// diskEvictionWords matches the kubelet's reasons to evict or refuse a pod that have to do with storage.
-	diskEvictionWords = regexp.MustCompile(`(?i)ephemeral|emptydir|inodes|DiskPressure`)
-	// ownLimitWords matches those of them that are for the limit of the pod, of a container or of an emptyDir.
-	ownLimitWords = regexp.MustCompile(`exceed(s|ed) (the|its) .*limit`)
-)
+// diskEvictionWords matches the kubelet's reasons to evict or refuse a pod that have to do with storage.
+var diskEvictionWords = regexp.MustCompile(`(?i)ephemeral|emptydir|inodes|DiskPressure`)
 
 // AskHistory returns the whole of the latest incident on a pod's node in which a pod of its name was lost. It is zero if there is none.
 type AskHistory func(pod *corev1.Pod) (api.Incident, error)
@@ -30,7 +27,7 @@ func (q *Inquiry) evicted(pod *corev1.Pod) Problem {
 	node := pod.Spec.NodeName
 	incident, lost := q.lossOf(pod)
 	p := Problem{Step: Run, Realm: Storage, Quote: statusOf(pod)}
-	if ownLimitWords.MatchString(pod.Status.Message) {
+	if cluster.SaysOverOwnLimit(pod.Status.Message) {
 		p.Evidence, p.Remedy = overItsLimit(pod, lost)
 		return p
 	}
@@ -42,8 +39,8 @@ func (q *Inquiry) evicted(pod *corev1.Pod) Problem {
 	}
 	p.Evidence = append(p.Evidence, "On the node, "+incident.Summary+".")
 	p.Remedy = []Act{do("See the whole of it, and have what grew write less.", text.Shell("kubectl", "plimsoll", "history", node, incident.ID))}
-	if grown := grewMost(incident); grown.Kind == api.OwnerPods && grown.Name == nameForAgent(pod) {
-		p.Evidence = append(p.Evidence, "This pod grew most. Its largest part was "+cmp.Or(grown.Detail, "not recorded")+".")
+	if grown := blamedIn(incident); grown.Kind == api.OwnerPods && grown.Name == nameForAgent(pod) {
+		p.Evidence = append(p.Evidence, "This pod is what grew. Its largest part was "+cmp.Or(grown.Detail, "not recorded")+".")
 		p.Remedy = append(p.Remedy, do("Move those files to a claim, or give it a limit for ephemeral-storage. The kubelet can take two minutes to see a limit passed.", ""))
 		return p
 	}
@@ -53,11 +50,12 @@ func (q *Inquiry) evicted(pod *corev1.Pod) Problem {
 	return p
 }
 
-func grewMost(incident api.Incident) api.Grown {
-	if disks := incident.Details.Disks; len(disks) > 0 && len(disks[0].Owners) > 0 {
-		return disks[0].Owners[0]
+// blamedIn returns the owner that an incident's summary names, which is that of its first disk.
+func blamedIn(incident api.Incident) api.Grown {
+	if len(incident.Details.Disks) == 0 {
+		return api.Grown{}
 	}
-	return api.Grown{}
+	return incident.Details.Disks[0].Blamed()
 }
 
 // overItsLimit returns the evidence and the remedy for a pod that went over its own limit. The pod's limit is the sum

@@ -1,6 +1,7 @@
 package why
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -26,7 +27,7 @@ func (q *Inquiry) resizing(claim *corev1.PersistentVolumeClaim) finding {
 	list := q.eventsOf("PersistentVolumeClaim", claim.ObjectMeta)
 	complaint, progress := list.latestOf("VolumeResizeFailed", "FileSystemResizeFailed"), list.latestOf("ExternalExpanding", "Resizing", "FileSystemResizeRequired")
 	p := Problem{
-		Step: Resize, Since: progress.FirstTimestamp.Time, Realm: Storage, Quote: cmp.Or(quoteEvent(complaint), quoteEvent(progress)),
+		Step: Resize, Since: cmp.Or(progress.FirstTimestamp.Time, sizeRequestedAt(claim)), Realm: Storage, Quote: cmp.Or(quoteEvent(complaint), quoteEvent(progress)),
 		Evidence: []string{fmt.Sprintf("The %s asks for %s, and has %s.", claimName(claim), wanted, has)},
 		Remedy:   []Act{do("Check that the driver can expand volumes and that its resizer runs, and read that log.", "")},
 	}
@@ -50,6 +51,18 @@ func (q *Inquiry) resizing(claim *corev1.PersistentVolumeClaim) finding {
 		f.problems = []Problem{p}
 	}
 	return f
+}
+
+// sizeRequestedAt returns when the claim was last written by whoever set its requested size, or the zero time. The API
+// server keeps that for each writer, beside a list of its fields in which the size is "f:storage". Writers of
+// the status subresource list the capacity under that name too.
+func sizeRequestedAt(claim *corev1.PersistentVolumeClaim) time.Time {
+	for _, writer := range claim.ManagedFields {
+		if writer.Time != nil && writer.FieldsV1 != nil && bytes.Contains(writer.FieldsV1.Raw, []byte(`"f:storage"`)) && writer.Subresource == "" {
+			return writer.Time.Time
+		}
+	}
+	return time.Time{}
 }
 
 func room(fs api.Filesystem) string {

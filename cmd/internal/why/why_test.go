@@ -5,6 +5,7 @@ import (
 	"maps"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/agent/cluster"
@@ -100,7 +101,7 @@ func TestAnEvictionIsPutDownToWhatGrew(t *testing.T) {
 		{"Pod ephemeral local storage usage exceeds the total limit of containers 8Mi.", "none", "2021", "proxy 8Mi. The files of app count", "was short"},
 		{"Container proxy exceeded its local ephemeral storage limit 8Mi.", "none", "2021", "Most was in its log.", "The files of app"},
 		{"Usage of EmptyDir volume tmp exceeds the limit 8Mi.", "none", "2021", "limit of its own", "was short"},
-		{"The node was low on resource: ephemeral-storage.", "shop/hog", "2021", "it filled up", "This pod grew"},
+		{"The node was low on resource: ephemeral-storage.", "shop/hog", "2021", "it filled up", "This pod is what grew"},
 		{"The node was low on resource: ephemeral-storage.", "shop/db", "2021", "Its largest part was EmptyDir tmp", "a request"},
 		{"The node was low on resource: inodes.", "shop/db", "2019", "See what filled the node", "it filled up"},
 		{"Pod was rejected: The node had condition: [DiskPressure].", "none", "2019", "was short", "limit of its own"},
@@ -110,6 +111,32 @@ func TestAnEvictionIsPutDownToWhatGrew(t *testing.T) {
 		}).ask(t, pod)
 		if !strings.Contains(whole, c.want) || strings.Contains(whole, c.unwanted) {
 			t.Errorf("%s: %s", c.message, whole)
+		}
+	}
+}
+
+// The pod grew most, but long before: the summary blames the pod that then filled the disk, and so must the remedy.
+func TestAnEvictedPodIsNotBlamedBesideTheLatecomer(t *testing.T) {
+	_, whole := healthyWith(objects{
+		pod: `spec: {nodeName: a}, status: {phase: Failed, reason: Evicted, message: "The node was low on resource: ephemeral-storage."}`,
+		"history": `{id: "7", details: {lost: [{pod: shop/db, time: "2021-01-01T00:00:00Z"}], disks: [{capacityBytes: 100, owners: [
+			{kind: Pods, name: shop/db, grewBytes: 40}, {kind: Pods, name: shop/hog, grewBytes: 15, latelyBytes: 15}]}]}}`,
+	}).ask(t, pod)
+	if strings.Contains(whole, "This pod is what grew") || !strings.Contains(whole, "was a bystander") {
+		t.Error(whole)
+	}
+}
+
+func TestAResizeWithNoEventIsTimedFromTheRequest(t *testing.T) {
+	for age, want := range map[time.Duration]why.State{time.Second: why.Waiting, time.Hour: why.Stuck} {
+		a, whole := healthyWith(objects{claim: fmt.Sprintf(`
+			metadata: {name: data, namespace: shop, managedFields: [
+				{time: "2020-01-01T00:00:00Z", fieldsV1: {"f:spec": {"f:accessModes": {}}}},
+				{time: %q, fieldsV1: {"f:spec": {"f:resources": {"f:requests": {"f:storage": {}}}}}}]},
+			spec: {volumeName: disk, resources: {requests: {storage: 20Gi}}}, status: {phase: Bound, capacity: {storage: 10Gi}}`,
+			time.Now().Add(-age).Format(time.RFC3339))}).ask(t, claim)
+		if a.State != want {
+			t.Errorf("after %s: %s", age, whole)
 		}
 	}
 }

@@ -89,7 +89,7 @@ func (w *Watcher) announce(n *node, s *spell, now time.Time) {
 		case slices.Contains(v.Victims, name):
 			event.Reason, event.Message = "SlowDisk", "This pod waits for a disk of its node, which another user keeps busy."
 			if v.Cause == api.CauseDiskAtCeiling {
-				event.Message = "This pod waits for a disk of its node, which does no more than it does now."
+				event.Message = "This pod waits for a disk of its node, which has reached the most that it can do."
 			}
 		default:
 			continue

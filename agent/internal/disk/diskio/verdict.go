@@ -15,7 +15,7 @@ import (
 // who wait for it. There are three verdicts: one user rereads its files for lack of memory, one user crowds out the
 // others, or the disk is at the most that it can do. Otherwise a note says why there is none.
 
-// These decide a verdict. docs/io.md lists them.
+// These decide a verdict.
 const (
 	// A disk is busy when this many requests are under way on average, which is nearly all the time. It is slow when they also
 	// take slowLatency.

@@ -3,7 +3,7 @@
 // It reads the kernel's counters and nothing else, so it sends no request to any disk. The disks' own are in disks.go and nfs.go,
 // and those of pods and services in cgroups.go. picture.go puts them side by side, and verdict.go judges that.
 //
-// At rest it reads the disks alone. It reads the cgroups only when a disk is slow, or somebody asks.
+// At rest it reads the disks alone. It reads the cgroups only when a disk is slow, or somebody asks. Rates span the last 3 to 4 s.
 //
 // Who waits comes from the kernel's pressure information, which does not say for what. The disk that is named is the
 // one on which the waiter's own requests spend most time. Pressure leaves out asynchronous I/O, so a user's reads that are

@@ -2,6 +2,7 @@ package diskio
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -71,6 +72,26 @@ func TestVerdicts(t *testing.T) {
 				t.Errorf("the users add up to %+v, and the disk has %+v", all, d.Activity.IORates)
 			}
 		})
+	}
+}
+
+// Ten times as many pods as a kubelet allows wait behind a service whose name has escape codes and shell syntax.
+func TestACrowdOfVictimsBehindAHostileName(t *testing.T) {
+	const pods, culprit = 1100, "\x1b[2J$(id)';.service"
+	all := loads{"": {writes: 11 * pods, kibibytesEach: 4, waits: 1000}, culprit: {writes: 10 * pods, kibibytesEach: 4, waits: 1}}
+	for i := range pods {
+		all[fmt.Sprint("db-", i)] = load{writes: 1, kibibytesEach: 4, waits: 0.9}
+	}
+	r := newRig(t)
+	v := r.run(8*time.Second, false, all).Disks[0].Verdict
+	if v == nil || v.Cause != api.CauseDiskCrowded || !v.Slows("shop/db-1099") {
+		t.Fatalf("the verdict is %+v", v)
+	}
+	if strings.Contains(v.Command, "\x1b") || len(strings.Join(v.Evidence, "")) > 1000 {
+		t.Errorf("the command is %q, and the evidence %q", v.Command, v.Evidence)
+	}
+	if kept := (*r.slow.Load())[0].Users; len(kept) > maxUsersKept+1 {
+		t.Errorf("the report keeps %d users", len(kept))
 	}
 }
 

@@ -1,5 +1,8 @@
 // Package blockers tells what keeps a node from being removed, by the rules of cluster-autoscaler
 // and Karpenter. It does no I/O and reads no clock.
+//
+// An agent knows only its own node's pods, so its metrics leave out missing controllers, replica counts, budgets and
+// most rules for kube-system. The observer's have them all. Neither knows a node group's minimum size or thresholds.
 package blockers
 
 import (

@@ -96,7 +96,7 @@ func (s *sources) status(ctx context.Context) (status Status, starting bool) {
 	// A mistyped name must not pass for a node with no volumes.
 	s.nameSeen = s.nameSeen || node.Object != nil || len(node.Pods) > 0 || len(node.Attachments) > 0
 	if !s.nameSeen && apiErr == nil {
-		nameErr = fmt.Errorf("there is no Node named %q: check --node-name", s.nodeName)
+		nameErr = fmt.Errorf("there is no Node named %q: check its name", s.nodeName)
 	}
 	status = Status{Left: node.Remaining(NewVolumes(slices.Collect(maps.Values(s.volumes)))), MountsRead: node.MountsRead}
 	for _, err := range []error{apiErr, nameErr, lookupErr, mountsErr} {

@@ -47,10 +47,17 @@ func evictionOf(pod *corev1.Pod) Eviction {
 		}
 	}
 	for _, message := range messages {
-		says := func(words string) bool { return strings.Contains(message, words) }
-		if forLimit := slices.ContainsFunc(limitWords, says); forLimit || slices.ContainsFunc(diskWords, says) {
+		if forLimit := SaysOverOwnLimit(message); forLimit || containsAny(message, diskWords) {
 			return Eviction{pod, forLimit, message}
 		}
 	}
 	return Eviction{}
+}
+
+// SaysOverOwnLimit reports whether the kubelet's message is that of an eviction for the storage limit of the pod, of one of its
+// containers or of an emptyDir.
+func SaysOverOwnLimit(message string) bool { return containsAny(message, limitWords) }
+
+func containsAny(message string, phrases []string) bool {
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(message, phrase) })
 }

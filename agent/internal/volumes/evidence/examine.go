@@ -1,7 +1,7 @@
 // Package evidence gathers the facts from which package causes decides why a volume cannot be mounted, unmounted or detached.
 //
 // It reads /proc, /sys, the kubelet's folders and its log. It opens nothing on a volume that is being released, so it
-// cannot hang there or make an unmount fail.
+// cannot hang there or make an unmount fail. On one that is arriving it opens only a few folders, while an fsGroup is applied.
 //
 // It also reads the kernel's log, and connects to the drivers' sockets. Two checks go to a device: one reads an ext4 superblock to
 // see a freeze (disk.go), and one, as a last resort, asks loop devices which filesystem their file is on (stacked.go). The kubelet's
