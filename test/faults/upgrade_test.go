@@ -101,7 +101,13 @@ func TestUpgradeOfTheChartKeepsConditionsClocksAndHistory(t *testing.T) {
 
 // The old agent finds a stuck volume and evicts a hog, and is killed before the hog has gone.
 func TestUpgradeInTheMiddleOfAnIncident(t *testing.T) {
-	program, _ := buildRelease(t, firstRelease)
+	for _, release := range []string{firstRelease, lastRelease} {
+		t.Run(release, func(t *testing.T) { upgradeMidIncident(t, release) })
+	}
+}
+
+func upgradeMidIncident(t *testing.T, release string) {
+	program, _ := buildRelease(t, release)
 	tr := begin(t, lab.Separate(t, enforcing()))
 	tr.Undeploy()
 	old := tr.runProgram(program, lab.StuckAfterFlag)
