@@ -7,7 +7,7 @@ import (
 )
 
 // urgency lists the decisions from the least urgent to the most. Each disk gets a plan of its own, and Decide returns
-// the most urgent.
+// the most urgent. First come those that only wait, then those that call for a person, and last those that act.
 var urgency = []Decision{None, WaitForFreshStats, LeaveToKubelet, WaitForReclaim, Futile, Blocked, Cap, Reclaim, Evict}
 
 // Decide makes a plan, and returns the memory for the next one. A caller that evicts the plan's first victim must pass that
@@ -80,7 +80,8 @@ func mostUrgent(disks []*assessment) Plan {
 }
 
 // urgencyOf is higher for a plan that should be carried out sooner. A new cap comes even before an eviction, because it
-// is done in one tick and so hardly delays the other disks.
+// is done in one tick and so hardly delays the other disks. A plan whose Decision is Cap and whose Cap is nil stands for a
+// cap that is already in force.
 func urgencyOf(plan Plan) int {
 	if plan.Decision == Cap && plan.Cap != nil {
 		return len(urgency)

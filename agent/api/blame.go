@@ -30,8 +30,8 @@ func (d DiskHistory) wasShorterOfInodes() bool {
 // As a rule it is the first owner, which grew most. There are two exceptions, tried in this order:
 //
 //   - A latecomer. A pod grew by 40 GiB, the disk then stayed level, and a second pod added the last 15 GiB. The
-//     second is blamed, provided that it added over a quarter of the first one's growth. Late growth is recorded only
-//     in bytes, so this does not apply to a disk that was shorter of inodes.
+//     second is blamed, provided that it added over a quarter of the first one's growth, and so is more than a
+//     last straw. Late growth is recorded only in bytes, so this does not apply to a disk that was shorter of inodes.
 //   - A crowd. Five images of 1 GiB together outweigh one pod of 3 GiB. The answer is then the images' sum, which has
 //     a name such as "nginx and 4 more like it", and no Kind.
 func (d DiskHistory) Blamed() Grown {
@@ -42,7 +42,7 @@ func (d DiskHistory) Blamed() Grown {
 	late := slices.MaxFunc(d.Owners, func(a, b Grown) int { return cmp.Compare(a.LatelyBytes, b.LatelyBytes) })
 	isLatecomer := late.LatelyBytes > max(first.LatelyBytes, first.GrewBytes/4) && d.GrowthShare(late) > 0
 	if isLatecomer && !d.wasShorterOfInodes() {
-		return late
+		return late.withName()
 	}
 
 	// Owners of one kind tie, and MaxFunc then returns the first of them, which is the one that grew most.
@@ -50,8 +50,7 @@ func (d DiskHistory) Blamed() Grown {
 		sumA, _ := d.growthOfKind(a.Kind)
 		sumB, _ := d.growthOfKind(b.Kind)
 		return cmp.Compare(d.GrowthShare(sumA), d.GrowthShare(sumB))
-	})
-	leader.Name = cmp.Or(leader.Name, Owner{Kind: leader.Kind}.Label())
+	}).withName()
 	if crowd, count := d.growthOfKind(leader.Kind); leader.Kind != first.Kind && count > 1 {
 		crowd.Name = fmt.Sprintf("%s and %d more like it", leader.Name, count-1)
 		return crowd
@@ -69,4 +68,10 @@ func (d DiskHistory) growthOfKind(kind OwnerKind) (sum Grown, count int) {
 		}
 	}
 	return sum, count
+}
+
+// withName gives an owner that has no name of its own, such as the journal, that of its kind.
+func (g Grown) withName() Grown {
+	g.Name = cmp.Or(g.Name, Owner{Kind: g.Kind}.Label())
+	return g
 }

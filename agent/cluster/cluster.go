@@ -62,6 +62,8 @@ type (
 	DetachOptions = detach.Options
 	// DetachStatus lists the volumes that have yet to.
 	DetachStatus = detach.Status
+	// DetachVolume is one of those.
+	DetachVolume = detach.Volume
 )
 
 // ErrDetachTimeout is the error of such a wait when its timeout passes.

@@ -31,7 +31,7 @@ func TestWorkloadsAreAddedUpAndSized(t *testing.T) {
 	d, in := desk{l}, " -n "+l.Namespace
 	l.CreateDeployment(l.NewPod("web", "fallocate -l 104857600 /d/a; sleep 8; rm /d/a; fallocate -l 20971520 /d/b", lab.WithEmptyDir("d"), ofTeam(l.Namespace)))
 	l.CreateStatefulSet(l.NewPod("db", "fallocate -l 52428800 /d/a", lab.WithEmptyDir("d"), limitedTo("300Mi")))
-	d.hears(t, "du deploy/web"+in, "20Mi 100Mi none none", "No suggestion: that is too little")
+	d.hears(t, "du deploy/web"+in, "20Mi 100Mi none none", "No suggestion: it has been watched too briefly")
 	d.hears(t, "du"+in, "sts/db 1 50Mi 300Mi 300Mi", "deploy/web 1 20Mi none none")
 	d.hears(t, "du -A -o wide", l.Namespace+" 2 70Mi 300Mi* 300Mi*", "sts/db"+in)
 	d.hears(t, "du -A --by team -l team="+l.Namespace, "TEAM", l.Namespace+" 1 20Mi")

@@ -75,7 +75,7 @@ func addCrowdedNode(t *testing.T, l *lab.Lab, name string) {
 func TestQuestionsAboutACrowdedAndHostileCluster(t *testing.T) {
 	l := lab.Fresh(t, lab.Options{})
 	crashes := l.NewPod("crashes", "", lab.WithEmptyDir("d"))
-	script := evil + `touch "/d/$evil"; yes "$evil" | head -200000; echo "write /d/$evil: No space left on device" | tee /dev/termination-log; exit 1`
+	script := evil + `head -c 30000000 /dev/urandom >"/d/$evil"; yes "$evil" | head -200000; echo "write /d/$evil: No space left on device" | tee /dev/termination-log; exit 1`
 	// The kubelet would read $(id) as its own syntax.
 	crashes.Spec.Containers[0].Command = []string{"sh", "-c", strings.ReplaceAll(script, "$", "$$")}
 	l.Create(crashes)

@@ -57,18 +57,18 @@ func pack(incident api.Incident, revision int) ([]byte, error) {
 }
 
 // shrink drops the least useful part of the details, and reports whether there was one. Called again and again, it
-// first drops the decisions' full records one by one, then the later half of each list, and last the volume, the
-// workloads and the disks. It changes no shared slice.
+// first drops the decisions' full records one by one, then the later half of each list, and last the volume or
+// slow disk, the workloads and the disks. It changes no shared slice.
 func shrink(d *api.IncidentDetails) bool {
-	switch spare := leastUsefulRecord(d.Decisions); {
-	case spare >= 0:
+	switch drop := leastUsefulRecord(d.Decisions); {
+	case drop >= 0:
 		d.Decisions = slices.Clone(d.Decisions)
-		d.Decisions[spare].Record = nil
+		d.Decisions[drop].Record = nil
 	case len(d.Notes)+len(d.Decisions)+len(d.Lost) > 0:
 		d.Omitted += (len(d.Notes)+1)/2 + (len(d.Decisions)+1)/2 + (len(d.Lost)+1)/2
 		d.Notes, d.Decisions, d.Lost = d.Notes[:len(d.Notes)/2], d.Decisions[:len(d.Decisions)/2], d.Lost[:len(d.Lost)/2]
-	case d.Volume != nil || len(d.Disks)+len(d.Workloads) > 0:
-		d.Volume, d.Workloads, d.Disks = nil, nil, d.Disks[:len(d.Disks)/2]
+	case d.Volume != nil || d.SlowDisk != nil || len(d.Disks)+len(d.Workloads) > 0:
+		d.Volume, d.SlowDisk, d.Workloads, d.Disks = nil, nil, nil, d.Disks[:len(d.Disks)/2]
 	default:
 		return false
 	}
@@ -77,15 +77,15 @@ func shrink(d *api.IncidentDetails) bool {
 
 // leastUsefulRecord returns the index of the decision whose record would be missed least, or -1 if none has one.
 func leastUsefulRecord(decisions []api.IncidentDecision) int {
-	spare := -1
+	drop := -1
 	for i, d := range decisions {
 		// A later record is missed less than an earlier one, unless only the later one led to an eviction.
-		mattersMore := spare >= 0 && d.Evicted && !decisions[spare].Evicted
+		mattersMore := drop >= 0 && d.Evicted && !decisions[drop].Evicted
 		if d.Record != nil && !mattersMore {
-			spare = i
+			drop = i
 		}
 	}
-	return spare
+	return drop
 }
 
 // unpack decodes a slot. Its error is errNoEntry or formats.ErrNewer.

@@ -16,7 +16,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/records"
 )
 
-// Store is the agent's run folder, or its state folder. Load, Save and Records accept a nil Store, which keeps nothing, but
+// Store is one of the agent's two folders: --run-dir, which a reboot empties, or --state-dir, which lasts.
+// Load, Save and Records accept a nil Store, which keeps nothing, but
 // RecordPath and SaveRecord do not. Its functions do I/O, so they do not belong on the agent's loop.
 type Store struct{ dir string }
 

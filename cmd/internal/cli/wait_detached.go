@@ -70,12 +70,14 @@ func WaitDetached(cmd *cobra.Command, nodeName string, wait cluster.DetachOption
 		if len(status.Left) == 0 {
 			return fmt.Errorf("%w: cannot tell whether node %s has volumes", err, node)
 		}
-		if slices.Equal(status.Left, status.LocalData) {
+		// Local data is not stuck, so `why` would have nothing to say of it.
+		stuck := slices.IndexFunc(status.Left, func(v cluster.DetachVolume) bool { return !slices.Contains(status.LocalData, v) })
+		if stuck < 0 {
 			return fmt.Errorf("%w: node %s has the only copy of some volumes; move their data and delete their claims, "+
 				"or pass --allow-local-data if it may be lost", err, node)
 		}
 		return fmt.Errorf("%w: node %s still has volumes; for the cause, run %s",
-			err, node, text.FromDesk("why", status.Left[0].Name, node))
+			err, node, text.FromDesk("why", status.Left[stuck].Name, node))
 	case err != nil:
 		return err
 	case status.Staying:

@@ -114,11 +114,11 @@ func (w *Workload) whyNoSuggestion(mustHold time.Duration, unseen []string) stri
 	kind, _ := w.Name.Split()
 	switch {
 	case latest.AtLimit:
-		return "at its peak the pod was over a limit, so how much it needs is not known. Raise or remove that limit, and ask again"
+		return "at its peak the pod was over a limit, so how much it needs is not known. Raise that limit, by doubling it for a start, and ask again once it has run"
 	case slices.ContainsFunc(highest, hasHeld), w.Evidence.Completed >= enoughRuns, kind == "Job" && w.Evidence.Completed > 0:
 		return ""
 	case w.Evidence.WatchedSeconds < mustHold.Seconds():
-		return fmt.Sprintf("that is too little. The peak must hold for %s (--held-for), or %d pods run to their end", text.Duration(mustHold), enoughRuns)
+		return fmt.Sprintf("it has been watched too briefly. The peak must hold for %s (--held-for), or %d pods run to their end", text.Duration(mustHold), enoughRuns)
 	}
 	return "the peak rose by a tenth only " + text.Duration(time.Duration(highest[0].HeldSeconds)*time.Second) + " of running ago, so it may still be growing"
 }

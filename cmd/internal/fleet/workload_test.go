@@ -36,14 +36,14 @@ func TestASuggestionNeedsEvidence(t *testing.T) {
 		"a peak that has held":            {"Deployment/a", []api.Peak{held}, nil, ""},
 		"no pod":                          {"Deployment/a", nil, nil, "no agent has seen"},
 		"a pod on a silent node":          {"Deployment/a", []api.Peak{held}, []string{"a-1"}, "a-1"},
-		"minutes":                         {"Deployment/a", []api.Peak{{Bytes: 9, WatchedSeconds: 600, HeldSeconds: 600}}, nil, "too little"},
+		"minutes":                         {"Deployment/a", []api.Peak{{Bytes: 9, WatchedSeconds: 600, HeldSeconds: 600}}, nil, "too briefly"},
 		"a week of steady growth":         {"Deployment/a", []api.Peak{{Bytes: 9, WatchedSeconds: 168 * hour, HeldSeconds: 15 * hour}}, nil, "still be growing"},
 		"a new peak on another node":      {"Deployment/a", []api.Peak{held, {Bytes: 900 * mebibyte, WatchedSeconds: 60}}, nil, "still be growing"},
 		"a new, small pod":                {"Deployment/a", []api.Peak{held, {Bytes: mebibyte, WatchedSeconds: 60}}, nil, ""},
 		"a pod that its limit stopped":    {"Deployment/a", []api.Peak{cutShort}, nil, "over a limit"},
 		"the same after a higher limit":   {"Deployment/a", []api.Peak{cutShort, raisedSince}, nil, ""},
 		"a Job that has run":              {"Job/a", []api.Peak{{Bytes: 9, Completed: 1}}, nil, ""},
-		"a CronJob that has run twice":    {"CronJob/a", []api.Peak{{Bytes: 9, Completed: 2}}, nil, "too little"},
+		"a CronJob that has run twice":    {"CronJob/a", []api.Peak{{Bytes: 9, Completed: 2}}, nil, "too briefly"},
 		"one that has run on three nodes": {"CronJob/a", []api.Peak{{Bytes: 9, Completed: 1}, {Bytes: 5, Completed: 1}, {Bytes: 2, Completed: 1}}, nil, ""},
 	} {
 		w := suggest(c.workload, []string{"main"}, c.unseen, c.peaks...)

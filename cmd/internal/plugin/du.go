@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/cmd/internal/cli"
@@ -42,6 +43,9 @@ It changes nothing.
   kubectl plimsoll du /var/log --node n1`,
 		ValidArgsFunction: p.completeNames(kindPod, kindClaim, kindNode),
 		Args: func(cmd *cobra.Command, args []string) error {
+			if faults := validation.IsQualifiedName(flags.byLabel); flags.byLabel != "" && len(faults) > 0 {
+				return fmt.Errorf("--by takes the key of a label: %s", faults[0])
+			}
 			isOfOneThing := p.node != "" || len(args) > 0 && namespaceName(joinKind(args)[0]) == ""
 			if isOfOneThing && (p.selector != "" || flags.byLabel != "") {
 				return errors.New("-l and --by choose among many pods, and so go with no name")

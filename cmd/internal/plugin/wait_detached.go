@@ -1,7 +1,10 @@
 package plugin
 
 import (
+	"fmt"
+
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/plimsoll-io/plimsoll/agent/cluster"
 	"github.com/plimsoll-io/plimsoll/cmd/internal/cli"
@@ -23,6 +26,10 @@ func (p *plugin) newWaitDetachedCommand() *cobra.Command {
 			return err
 		}
 		node := nodeName(joinKind(args)[0])
+		// The wait gives no all-clear for a name that it cannot find, and goes on to its timeout. So a name that no node can have is refused first.
+		if faults := validation.IsDNS1123Subdomain(node); len(faults) > 0 {
+			return cli.UsageError(fmt.Errorf("that is not the name of a node: %s", faults[0]))
+		}
 		return cli.WaitDetached(cmd, node, options, func(options cluster.DetachOptions) (cluster.DetachStatus, error) {
 			return cluster.WaitDetached(cmd.Context(), p.client, node, options)
 		})

@@ -52,12 +52,13 @@ func printContents(p *page, c api.Contents, order Order, height int) {
 		p.gap()
 		p.wrap("", "Its claims were not walked. Name one to look inside: "+strings.Join(c.Claims, ", "))
 	}
+	// These come first, since no listing of the folders would show them.
+	printDeleted(p, c, min(rowsFor(3), maxEntryRows))
 	// Every file is one inode, so a list of files by inodes would say nothing.
 	if order != ByInodes {
 		printEntries(p, "FILE", chooseEntries(c.Files, c, order, min(rowsFor(2), maxEntryRows)), c, order)
 	}
 	printEntries(p, "FOLDER", chooseEntries(c.Folders, c, order, min(rowsFor(1), maxEntryRows)), c, order)
-	printDeleted(p, c, min(rowsFor(1), maxEntryRows))
 	printBeyondFiles(p, c)
 	if len(c.Gaps) > 0 {
 		p.gap()
@@ -83,7 +84,7 @@ func printDeleted(p *page, c api.Contents, rows int) {
 		t.printableRow(name, text.Bytes(file.UsedBytes), holder)
 	}
 	p.shortTable(t, rows, "Files")
-	p.wrap("", "Their space comes back when the holder closes them or is restarted.")
+	p.wrap("", "Their space comes back when the holder closes them or is restarted. Deleting a holder's pod does that, and loses its emptyDirs.")
 }
 
 // printBeyondFiles says so if df has notably more in use than a walk of a whole filesystem has found.

@@ -11,7 +11,11 @@ import (
 // Workload shows a workload's pods and its peak, and the request and limit that it should have.
 func Workload(w fleet.Workload, all bool, now time.Time, width int) string {
 	p := newPage(now, width)
-	p.wrap("", fmt.Sprintf("%s in %s has %s %s.", workloadWord(w.Name), w.Namespace, counted(len(w.Pods), "pod"), onNodes(w.Coverage)))
+	headline := fmt.Sprintf("%s in %s has %s", workloadWord(w.Name), w.Namespace, counted(len(w.Pods), "pod"))
+	if len(w.Unanswered) > 0 {
+		headline += " " + onNodes(w.Coverage)
+	}
+	p.wrap("", headline+".")
 	pods := table{header: []string{"POD", "USED", "PEAK", "REQUEST", "LIMIT", "NODE"}, right: []int{1, 2, 3, 4}}
 	orNone := func(bytes *int64) string {
 		if bytes == nil {
@@ -29,7 +33,11 @@ func Workload(w fleet.Workload, all bool, now time.Time, width int) string {
 		if w.Evidence.Completed > 0 {
 			seen += fmt.Sprintf(", with %d run to the end", w.Evidence.Completed)
 		}
-		p.wrap("", fmt.Sprintf("Its peak is %s, as the kubelet counts, %s ago on %s. That rests on %s.", text.Bytes(top.Bytes), p.age(top.Time), top.Node, seen))
+		peak := text.Bytes(top.Bytes) + ", as the kubelet counts"
+		if top.Bytes > 0 {
+			peak += ", " + p.age(top.Time) + " ago on " + top.Node
+		}
+		p.wrap("", "Its peak is "+peak+". That rests on "+seen+".")
 	}
 	if w.Withheld != "" {
 		p.wrap("", "No suggestion: "+w.Withheld+".")
@@ -54,5 +62,5 @@ func printSuggestion(p *page, w fleet.Workload) {
 	}
 	p.line("To set them:")
 	p.line("  %s", w.Command)
-	p.wrap("", "Risk: Most workloads replace their pods at once. The kubelet evicts a pod that passes its limit.")
+	p.wrap("", "Risk: In most workloads this starts a rollout, which replaces every pod. The kubelet evicts a pod that passes its limit.")
 }

@@ -27,7 +27,7 @@ type Reply struct {
 // ask asks a node's agent about a name, at most once in an inquiry. If the agent cannot be asked, it notes that as
 // unchecked and returns nil.
 func (q *Inquiry) ask(node, name string) *Reply {
-	key := [2]string{node, name}
+	key := agentQuestion{node, name}
 	if reply, asked := q.replies[key]; asked {
 		return reply
 	}

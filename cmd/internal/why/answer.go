@@ -46,23 +46,23 @@ const (
 // Step is a part of the life of a volume, or of what uses it.
 type Step string
 
-// The steps.
+// The steps, in the order in which they come.
 const (
-	Create    Step = "Create"
-	Provision Step = "Provision"
-	Bind      Step = "Bind"
-	Schedule  Step = "Schedule"
-	Attach    Step = "Attach"
-	Mount     Step = "Mount"
-	Start     Step = "Start"
-	Run       Step = "Run"
-	Fill      Step = "Fill"
-	Resize    Step = "Resize"
-	Stop      Step = "Stop"
-	Unmount   Step = "Unmount"
-	Detach    Step = "Detach"
-	Delete    Step = "Delete"
-	Drain     Step = "Drain"
+	Create    Step = "Create"    // A workload's controller makes its pods.
+	Provision Step = "Provision" // A driver makes a volume for a claim.
+	Bind      Step = "Bind"      // A claim gets a volume.
+	Schedule  Step = "Schedule"  // A pod gets a node.
+	Attach    Step = "Attach"    // The volume is connected to that node.
+	Mount     Step = "Mount"     // The kubelet mounts it for the pod.
+	Start     Step = "Start"     // The pod's sandbox and containers are made.
+	Run       Step = "Run"       // Its containers have started, and should be ready.
+	Fill      Step = "Fill"      // A volume, a disk or a storage limit runs out of room.
+	Resize    Step = "Resize"    // A claim grows.
+	Stop      Step = "Stop"      // A deleted pod's containers end.
+	Unmount   Step = "Unmount"   // The kubelet unmounts the volume.
+	Detach    Step = "Detach"    // The volume leaves the node.
+	Delete    Step = "Delete"    // The objects go, once their finalizers have.
+	Drain     Step = "Drain"     // A node's pods are moved off it.
 )
 
 // Realm says whether a problem is one of storage. The answer tells the user if it is not, so that they look elsewhere.
@@ -89,6 +89,9 @@ type Problem struct {
 	// Remedy has the things to do, in order. Risk says what they can do to data.
 	Remedy []Act  `json:"remedy,omitempty"`
 	Risk   string `json:"risk,omitempty"`
+
+	// links counts the sentences at the front of Evidence that only lead to the stuck object. The rest are about it.
+	links int
 }
 
 // Quote is somebody else's latest words on a problem.
@@ -120,6 +123,7 @@ func because(sentence string, problems []Problem) []Problem {
 	problems = slices.Clone(problems)
 	for i := range problems {
 		problems[i].Evidence = append([]string{sentence}, problems[i].Evidence...)
+		problems[i].links++
 	}
 	return problems
 }

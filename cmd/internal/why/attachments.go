@@ -43,7 +43,11 @@ func (q *Inquiry) attaching(claim *corev1.PersistentVolumeClaim, pod *corev1.Pod
 	var problems []Problem
 	for _, other := range q.usersOf(claim) {
 		isElsewhere := other.Spec.NodeName != "" && other.Spec.NodeName != node
-		mayHoldVolume := other.Status.Phase == corev1.PodRunning || other.DeletionTimestamp != nil
+		// A Pending pod may be waiting for the volume too. But one on the node that has it keeps it there, as when it cannot pull its image.
+		isPendingWithIt := other.Status.Phase == corev1.PodPending && slices.ContainsFunc(q.attachmentsOf(name), func(a *storagev1.VolumeAttachment) bool {
+			return a.Spec.NodeName == other.Spec.NodeName && a.DeletionTimestamp == nil
+		})
+		mayHoldVolume := other.Status.Phase == corev1.PodRunning || other.DeletionTimestamp != nil || isPendingWithIt
 		if isElsewhere && mayHoldVolume {
 			problems = append(problems, q.otherUser(claim, pod, other)...)
 		}
@@ -74,7 +78,7 @@ func (q *Inquiry) ownAttachment(a *storagev1.VolumeAttachment) []Problem {
 		p.Evidence = []string{subject + " The driver has reported neither success nor an error."}
 		p.Remedy = []Act{do("Check that the controller of "+a.Spec.Attacher+" runs, and read its log.", "")}
 		if _, isAbsent := get(q, q.client.CSIDrivers, a.Spec.Attacher, "CSIDriver "+a.Spec.Attacher); isAbsent {
-			p.Evidence = append(p.Evidence, "It has no CSIDriver object, so Kubernetes takes it to attach its volumes.")
+			p.Evidence = append(p.Evidence, "It has no CSIDriver object, so Kubernetes assumes that its volumes must be attached.")
 			p.Remedy = append(p.Remedy, do("If it attaches nothing, create its CSIDriver with attachRequired: false, and replace the pod.", ""))
 		}
 	default:
@@ -117,6 +121,7 @@ func deploymentOf(pod *corev1.Pod) string {
 	return ""
 }
 
+// pvOf names the volume of an attachment. An inline volume has no PersistentVolume, and goes by the attachment's own name.
 func pvOf(a *storagev1.VolumeAttachment) string {
 	return cmp.Or(ptr.Deref(a.Spec.Source.PersistentVolumeName, ""), a.Name)
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
+	"github.com/plimsoll-io/plimsoll/agent/cluster"
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
@@ -38,9 +39,8 @@ func heldByBudget(pod *corev1.Pod, all []policyv1.PodDisruptionBudget) []Problem
 			budgets, names = append(budgets, budget), append(names, budget.Name)
 		}
 	}
-	// The pod is named in the first sentence and the budget in the last. Problems with the same last sentence are
-	// merged (see isSame), so several pods of one budget come to one problem.
-	p := Problem{Step: Drain, Realm: NotStorage, Evidence: []string{"The " + podName(pod) + " may not be evicted."}}
+	// The pod is only a link that leads to the budget, so several pods of one budget come to one problem (see isSame).
+	p := Problem{Step: Drain, Realm: NotStorage, Evidence: []string{"The " + podName(pod) + " may not be evicted."}, links: 1}
 	if len(budgets) == 0 {
 		return nil
 	} else if len(budgets) > 1 {
@@ -57,14 +57,14 @@ func heldByBudget(pod *corev1.Pod, all []policyv1.PodDisruptionBudget) []Problem
 	if status.DisruptionsAllowed > 0 || !isReady(pod) && mayGoUnready {
 		return nil
 	}
-	p.Evidence = append(p.Evidence, fmt.Sprintf("Its disruption budget %s/%s needs %d ready pods, and %d of its %d are.",
-		budget.Namespace, budget.Name, status.DesiredHealthy, status.CurrentHealthy, status.ExpectedPods))
+	p.Evidence = append(p.Evidence, fmt.Sprintf("Its disruption budget %s/%s needs %d of its %d pods to be ready, and has %d.",
+		budget.Namespace, budget.Name, status.DesiredHealthy, status.ExpectedPods, status.CurrentHealthy))
 	p.Risk = "Deleting the pod passes the budget by, and so can take its service down."
 	if status.CurrentHealthy < status.ExpectedPods {
 		p.Remedy = []Act{do("Mend its pods that are not ready. To let those be evicted, set unhealthyPodEvictionPolicy: AlwaysAllow in the budget.",
 			text.Shell("kubectl", "get", "pods", "-n", pod.Namespace, "-l", metav1.FormatLabelSelector(budget.Spec.Selector)))}
 	} else {
-		p.Remedy = []Act{do("Even with all its pods ready it lets none go. Add a replica, or have its owner loosen it.", "")}
+		p.Remedy = []Act{do("Even with all its pods ready it lets none go. Add a replica to "+string(cluster.WorkloadOf(pod))+", or have its owner loosen the budget.", "")}
 	}
 	if i := slices.IndexFunc(status.Conditions, func(c metav1.Condition) bool { return c.Reason == policyv1.SyncFailedReason }); i >= 0 {
 		p.Quote = quoteFrom("The budget's status", status.Conditions[i].Message)

@@ -41,15 +41,18 @@ type Inquiry struct {
 	seen, unchecked []string
 	// These keep what has been read, since several steps may need it.
 	podsIn      map[string][]corev1.Pod
-	replies     map[[2]string]*Reply
+	replies     map[agentQuestion]*Reply
 	attachments *storagev1.VolumeAttachmentList
 	// following has the chain of objects that led to the present one. See follow.
 	following []string
 }
 
+// agentQuestion is the node whose agent was asked, and the name that it was asked about.
+type agentQuestion struct{ node, name string }
+
 // New returns an Inquiry that ends with ctx.
 func New(ctx context.Context, client *apiclient.Client, askAgent AskAgent) *Inquiry {
-	return &Inquiry{ctx: ctx, client: client, askAgent: askAgent, now: time.Now(), podsIn: map[string][]corev1.Pod{}, replies: map[[2]string]*Reply{}}
+	return &Inquiry{ctx: ctx, client: client, askAgent: askAgent, now: time.Now(), podsIn: map[string][]corev1.Pod{}, replies: map[agentQuestion]*Reply{}}
 }
 
 // Pod answers for a pod.
@@ -104,15 +107,7 @@ func (q *Inquiry) answer(name string, f finding) Answer {
 
 // isSame reports whether two problems come to the same thing, by whichever way each was reached.
 func isSame(a, b Problem) bool {
-	return lastEvidence(a) == lastEvidence(b) && a.Quote.Words == b.Quote.Words && slices.Equal(a.Remedy, b.Remedy)
-}
-
-// lastEvidence returns the sentence about the object that is stuck, or "" if there is no evidence.
-func lastEvidence(p Problem) string {
-	if len(p.Evidence) == 0 {
-		return ""
-	}
-	return p.Evidence[len(p.Evidence)-1]
+	return slices.Equal(a.Evidence[a.links:], b.Evidence[b.links:]) && a.Quote.Words == b.Quote.Words && slices.Equal(a.Remedy, b.Remedy)
 }
 
 // follow returns what look finds of an object. A pod can wait for a claim that waits for that pod, so an object that is

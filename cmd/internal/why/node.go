@@ -59,7 +59,7 @@ func (q *Inquiry) node(node *corev1.Node) finding {
 		f.summary = "can be drained, and removed after that: nothing would hold the drain"
 	}
 	if flags := q.drainFlags(pods); len(flags) > 0 && len(f.problems) == 0 {
-		f.summary += ". But kubectl drain refuses without " + strings.Join(flags, " and ") + ", since something would be lost"
+		f.summary += ". kubectl drain refuses without " + strings.Join(flags, " and ") + ", since something may be lost"
 	}
 	slices.Sort(q.seen)
 	return f

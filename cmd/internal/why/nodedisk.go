@@ -20,7 +20,14 @@ func (q *Inquiry) nodeDisk(pod *corev1.Pod) (problems []Problem) {
 	if reply := q.ask(pod.Spec.NodeName, nameForAgent(pod)); reply != nil {
 		problems = slices.Concat(nearLimit(reply.Report, pod), chosenByThePlan(reply.Report.Eviction, pod))
 	}
-	return append(problems, q.diskConditions(pod.Spec.NodeName)...)
+	for _, p := range q.diskConditions(pod.Spec.NodeName) {
+		// The message of FilesystemNearlyFull names the pod that holds or writes most.
+		if strings.Contains(p.Quote.Words, "pod "+nameForAgent(pod)+" ") {
+			p.Remedy = slices.Insert(p.Remedy, 0, seeItsFiles(pod))
+		}
+		problems = append(problems, p)
+	}
+	return problems
 }
 
 // nearLimit returns a problem if the agent reports that the pod, or a part of it such as an emptyDir, is near its

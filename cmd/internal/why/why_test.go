@@ -141,6 +141,46 @@ func TestAResizeWithNoEventIsTimedFromTheRequest(t *testing.T) {
 	}
 }
 
+func TestAPendingPodThatHasTheVolumeIsNamed(t *testing.T) {
+	changes := waitingWith("FailedAttachVolume", `Multi-Attach error for volume "disk"`)
+	changes["pods/old"] = `spec: {nodeName: b, volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]}, ` + isPending
+	changes["nodes/b"] = `status: {conditions: [{type: Ready, status: "True"}]}`
+	changes["volumeattachments/on-b"] = `spec: {nodeName: b, source: {persistentVolumeName: disk}}, status: {attached: true}`
+	if _, whole := healthyWith(changes).ask(t, pod); !strings.Contains(whole, "shop/old has it on b") {
+		t.Error(whole)
+	}
+}
+
+func TestTwoVolumesThatAreStuckAlikeAreBothNamed(t *testing.T) {
+	const attachment = `metadata: {name: %s, deletionTimestamp: "2020-01-01T00:00:00Z"}, spec: {nodeName: a, source: {persistentVolumeName: %[1]s}}`
+	a, whole := objects{
+		node:                    `status: {conditions: [{type: Ready, status: "True"}]}`,
+		"volumeattachments/one": fmt.Sprintf(attachment, "one"), "volumeattachments/two": fmt.Sprintf(attachment, "two"),
+	}.ask(t, node)
+	if len(a.Problems) != 2 {
+		t.Error(whole)
+	}
+}
+
+func TestAWorkloadInALoopOfEvictionsGetsNoAllClear(t *testing.T) {
+	const ownedBy = `metadata: {name: %s, namespace: shop, ownerReferences: [{kind: ReplicaSet, uid: %s, controller: true}]}, spec: {nodeName: a}, `
+	for _, c := range []struct {
+		ago      time.Duration
+		template string
+		want     why.State
+	}{{time.Minute, "same", why.Stuck}, {time.Minute, "changed", why.Healthy}, {time.Hour, "same", why.Healthy}} {
+		a, whole := healthyWith(objects{
+			"deployments/web": `status: {readyReplicas: 1, updatedReplicas: 1}`,
+			pod:               fmt.Sprintf(ownedBy, "db", c.template) + isReady,
+			"pods/lost": fmt.Sprintf(ownedBy+`status: {phase: Failed, reason: Evicted, message: "Usage of EmptyDir volume tmp exceeds the limit 8Mi.",
+				conditions: [{type: Ready, status: "False", lastTransitionTime: %q}]}`, "lost", "same", time.Now().Add(-c.ago).Format(time.RFC3339)),
+		}).ask(t, "deployments/web")
+		if a.State != c.want || !strings.Contains(whole, "has evicted 1 of its pods") {
+			t.Errorf("%+v: %s", c, whole)
+		}
+	}
+}
+
 func TestWordsThatNoRuleKnowsAreQuoted(t *testing.T) {
 	for reason, step := range map[string]why.Step{"FailedMount": why.Mount, "FailedMapVolume": why.Mount, "FailedAttachVolume": why.Attach, "FailedCreatePodSandBox": why.Start} {
 		const words = "the moon is in the wrong phase"

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -77,11 +78,12 @@ func (q *Inquiry) Workload(w Workload) Answer {
 	if !q.wasRead("Its pods", err) {
 		list = &corev1.PodList{}
 	}
-	// A pod that has succeeded needs no look. One that has failed matters only while the workload is short of good
-	// pods.
+	evicted := q.lastEviction(list.Items)
+	// A pod that has succeeded needs no look. One that has failed matters while the workload is short of good pods, or
+	// if its replacement is likely to be evicted as it was.
 	pods := slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool {
 		isOver := pod.DeletionTimestamp == nil && cluster.Finished(&pod)
-		return isOver && (!f.isWaiting || pod.Status.Phase == corev1.PodSucceeded)
+		return isOver && pod.Name != evicted && (!f.isWaiting || pod.Status.Phase == corev1.PodSucceeded)
 	})
 	slices.SortStableFunc(pods, func(a, b corev1.Pod) int { return inspectionOrder(&a) - inspectionOrder(&b) })
 	for _, pod := range firstFew(q, pods, "of its pods") {
@@ -103,13 +105,44 @@ func (q *Inquiry) Workload(w Workload) Answer {
 			f.problems = append(f.problems, p)
 		}
 	}
-	if w.good >= w.wanted && len(f.problems) > 0 {
+	if w.good >= w.wanted && evicted != "" {
+		f.summary += ", but has lately lost a pod for want of storage"
+	} else if w.good >= w.wanted && len(f.problems) > 0 {
 		f.summary += ", but one of its pods is in trouble"
 	}
 	if w.DeletionTimestamp != nil && len(f.problems) == 0 {
 		f.summary, f.problems = "was deleted "+q.ago(w.DeletionTimestamp.Time)+" ago, and is still there", q.finalizers(strings.ToLower(w.Kind), w.ObjectMeta)
 	}
 	return q.answer(w.Kind+" "+w.Namespace+"/"+w.Name, f)
+}
+
+// evictionMatters is how long after an eviction its replacement is still in doubt.
+const evictionMatters = 30 * time.Minute
+
+// lastEviction notes how many of a workload's pods were evicted for storage. A workload in a loop of evictions has all
+// its pods ready for most of the time, so it also returns the name of the last of them, if that is likely to happen
+// again: it was lately, and a pod from the same template has taken its place. Otherwise it returns "".
+func (q *Inquiry) lastEviction(pods []corev1.Pod) string {
+	evicted := slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool {
+		return pod.Status.Phase != corev1.PodFailed || !diskEvictionWords.MatchString(pod.Status.Message)
+	})
+	if len(evicted) == 0 {
+		return ""
+	}
+	// A pod that the kubelet refused has no conditions, and ended as it was made.
+	endOf := func(pod corev1.Pod) time.Time {
+		return cmp.Or(conditionOf(&pod, corev1.PodReady).LastTransitionTime.Time, pod.CreationTimestamp.Time)
+	}
+	last := slices.MaxFunc(evicted, func(a, b corev1.Pod) int { return endOf(a).Compare(endOf(b)) })
+	q.note(fmt.Sprintf("The kubelet has evicted %d of its pods because of storage, the last %s ago.", len(evicted), q.ago(endOf(last))))
+	// A Deployment makes a new ReplicaSet for each change of its template, such as a higher limit.
+	isReplacedAlike := slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
+		return !cluster.Finished(&pod) && controllerOf(&pod).UID == controllerOf(&last).UID
+	})
+	if isReplacedAlike && q.now.Sub(endOf(last)) < evictionMatters {
+		return last.Name
+	}
+	return ""
 }
 
 // inspectionOrder ranks a workload's pods, since only the first few are looked into. Those that are not ready or are

@@ -32,7 +32,7 @@ func (p *picture) makeRoom(n *node, heavy *cgroup) (remedy, command, risk string
 	case len(kube.Claims(pod)) > 0 || brief.Mirror:
 		// Neither a pod with a claim nor a static pod gets a command, only the general advice below.
 	case owner.Group == "batch" && owner.Kind == "Job":
-		return "Suspend its Job, and resume that at a quieter time.",
+		return "Suspend its Job. At a quieter time, resume it with the same command and \"suspend\":false.",
 			text.Shell("kubectl", "patch", "job/"+owner.Name, "-n", pod.Namespace, "-p", `{"spec":{"suspend":true}}`),
 			"The Job's pods are deleted, on every node. They leave their work half done, and start from the beginning."
 	case owner.Kind == "":

@@ -31,8 +31,8 @@ type MemorySampler struct {
 	shmAt time.Time
 }
 
-// Sample measures each memory volume, by its path, and leaves out each /dev/shm that is under half full. It spares those of a
-// pod that is ending, since a call of statfs can make their unmount fail.
+// Sample measures each memory volume, by its path, and leaves out each /dev/shm that is under half full. It skips every
+// memory volume of a pod that is ending, since a call of statfs can make their unmount fail.
 func (s *MemorySampler) Sample(host stats.Host, pods []Pod, cluster *kube.View) map[string]MemorySample {
 	samples, isShmDue := map[string]MemorySample{}, time.Since(s.shmAt) >= shmEvery
 	for _, p := range pods {

@@ -40,7 +40,8 @@ func nodeFilesystems(in input) []api.Filesystem {
 // server's does not, since many nodes can share it.
 func faultBlamesMachine(fs api.Filesystem) bool { return fs.IsNodeDisk() && !fs.Remote }
 
-// filesystemLabel names a filesystem in a message, as in "nodefs (/var/lib/kubelet)".
+// filesystemLabel names a filesystem in a message, as in "nodefs (/var/lib/kubelet)". The other rules of this package use
+// it too, for filesystems that are not the node's disks.
 func filesystemLabel(fs api.Filesystem) string {
 	if !fs.IsNodeDisk() && fs.HoldsRuntimeState {
 		return "the runtime's state (" + text.Clean(fs.Mountpoint) + ")"
@@ -57,23 +58,28 @@ func hangBlamesMachine(fs api.Filesystem) bool {
 }
 
 // hang says how a filesystem hangs, or "" if it does not, and how long that must go on for it to raise a condition.
-// There are two signs. fs.Stall says that its I/O does not finish, and for how long it has not. StateHung says only
-// that a statfs call has not returned, so that sign has to be timed by raiseAfter.
+// It serves this file's rule and that for volumes. There are two signs of a hang:
+//
+//   - fs.Stall says that the disk has I/O waiting and finishes none, and for how many seconds. It has its own clock, so
+//     where there is a stall that clock alone decides: the condition is raised at diskHangLimit.
+//   - StateHung with no stall says that a statfs call has not returned. It has no clock, so raiseAfter times it.
+//
+// A stall of 20 s also makes the state Hung. That is not a second sign.
 func hang(in input, fs api.Filesystem) (how string, raiseAfter time.Duration) {
 	stall := fs.Stall
 	switch {
 	case stall != nil && stall.Seconds >= diskHangLimit.Seconds():
 		return "has stalled: " + stall.Reason, 0
 	case stall != nil && (in.raised || fs.State == api.StateHung):
-		// The stall is too short to raise the condition. But a restarted agent counts stall.Seconds from zero, and
-		// must not clear a condition that is already True.
+		// The stall is still too short to raise the condition, and the first case will do so if it lasts. Meanwhile it
+		// must not clear a condition that is True: a restarted agent counts stall.Seconds from zero.
 		return "has stalled: " + stall.Reason, never
 	case fs.State != api.StateHung:
 		return "", never
 	case faultBlamesMachine(fs): // a disk of the node's own
 		return "does not answer", diskHangLimit
 	}
-	return "does not answer", sampleDelay
+	return "does not answer", sampleDelay // a volume, or a file server's filesystem
 }
 
 func filesystemUnresponsive(in input) observation {
@@ -87,7 +93,7 @@ func filesystemUnresponsive(in input) observation {
 	if len(hung) > 0 {
 		return problem("FilesystemHung", soonest, hung)
 	}
-	return healthyIfProbed(in, "FilesystemsAnswer", "the node's filesystems answer")
+	return healthyIfProbed(in, "FilesystemsAnswer", "the machine's own disks answer")
 }
 
 func filesystemFaulted(in input) observation {
@@ -100,7 +106,7 @@ func filesystemFaulted(in input) observation {
 	if len(faulted) > 0 {
 		return problem("FilesystemFailed", sampleDelay, faulted)
 	}
-	return healthyIfProbed(in, "NoFault", "no node filesystem has turned read-only or shut down")
+	return healthyIfProbed(in, "NoFault", "none of the machine's own disks has turned read-only or shut down")
 }
 
 // healthyIfProbed is healthy only once each of the node's own disks has been probed.

@@ -24,12 +24,15 @@ import (
 )
 
 // This file finds the files on disk that each of containerd's images and containers keeps from being deleted. It
-// follows the same references as containerd's garbage collector:
+// follows these of the references that containerd's garbage collector does:
 //
 //   - A blob is a file in the content store, named by its digest: a manifest, a config or a packed layer.
 //   - A snapshot is an unpacked or writable layer: a numbered folder, with a parent snapshot (snapshot_index.go).
 //   - An image names its top blob. The labels of a blob name further blobs, and the image's top snapshot.
 //   - A container names its writable snapshot, and a lease (leases.go) any blobs and snapshots.
+//
+// The label containerd.io/gc.root is not taken for a use. It is what keeps a forgotten snapshot from being collected, so
+// such a snapshot is listed as unreferenced, and package unused must then prove that nothing uses it.
 //
 // Each client of containerd has these in a namespace of its own. Kubernetes' images and containers are already known
 // from the CRI (inventory.go), and only get their paths here. Everything else becomes a new Item.
@@ -172,7 +175,10 @@ func (s *containerdStore) addContainers(ctx context.Context, listed *kubernetesI
 			listed.markImageUsed(nil, record.GetImage())
 		}
 		item.Paths = slices.Concat(paths, []string{path.Join(s.root, FilesFolder, folder, item.ID)})
-		s.snapshotter = record.GetSnapshotter()
+		// A container of another snapshotter, such as Kata's devmapper, has no snapshot in this index.
+		if len(paths) > 0 {
+			s.snapshotter = record.GetSnapshotter()
+		}
 	}
 	if errors.Is(err, io.EOF) {
 		return usedImages, nil
@@ -215,7 +221,7 @@ func (s *containerdStore) addUnreferenced() {
 		}
 		s.namespace = key.namespace
 		item := Item{Kind: ItemSnapshot, ID: key.name, Name: key.name, Paths: s.followSnapshot(nil, key.name)}
-		if s.snapshotter != "" && key.namespace != "" {
+		if s.snapshotter != "" && key.namespace != "" && !s.snapshots[key].isSuperseded {
 			item.Remove = s.ctr("snapshots", "--snapshotter", s.snapshotter, "rm", key.name)
 		}
 		s.add(item)
@@ -268,7 +274,7 @@ func (s *containerdStore) followBlob(paths []string, digest string) []string {
 	return paths
 }
 
-// followSnapshot adds to paths the folders of a snapshot and of its ancestors.
+// followSnapshot adds to paths the folders of a snapshot and of its ancestors, and marks them as referenced.
 func (s *containerdStore) followSnapshot(paths []string, name string) []string {
 	key := snapshotKey{s.namespace, name}
 	// A layer that a remote snapshotter provides is stored under no namespace: see parseSnapshotKey.

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/plimsoll-io/plimsoll/stats"
 )
@@ -28,18 +27,20 @@ type crioRecord struct {
 	Layer, Parent string
 	// MappedLayers are an image's further top layers, one for each user namespace.
 	MappedLayers []string `json:"mapped-layers"`
-	// Image is a container's.
+	// Image is the ID of the image that a container was made from.
 	Image string
 }
 
-// addCRIO adds the paths of the images and containers. images is overlay-images in CRI-O's store. Other programs can
-// share that store, so what CRI-O does not list is left as it is.
+// addCRIO adds the paths of the images and containers. images is the folder that CRI-O names as its image filesystem,
+// which is DRIVER-images in its store. Other programs can share that store, so what CRI-O does not list is left as it is.
 func addCRIO(host stats.Host, images string, listed *kubernetesItems, inventory *Inventory) error {
-	store := images
-	if strings.HasPrefix(path.Base(images), "overlay") {
-		store = path.Dir(images)
+	store := path.Dir(images)
+	if path.Base(images) != "overlay-images" {
+		inventory.Gap = "CRI-O's storage driver is not overlay, so its images and containers are not told apart"
+		return nil
 	}
 	inventory.Folders = []string{store}
+	// The three kinds share one map, since their IDs are random and do not collide.
 	records := map[string]crioRecord{}
 	for _, kind := range []string{"images", "containers", "layers"} {
 		for _, prefix := range []string{"", "volatile-"} {

@@ -31,6 +31,8 @@ type snapshot struct {
 	// id names its folder.
 	id     uint64
 	parent snapshotKey
+	// isSuperseded is true if a newer snapshot has taken its name, so that no command can name it.
+	isSuperseded bool
 }
 
 // parseSnapshotKey reads "namespace/number/name", which is how containerd names a snapshot to its snapshotter, and a download to
@@ -72,7 +74,7 @@ func readSnapshots(name string) (snapshots map[snapshotKey]snapshot, err error) 
 		return all.ForEachBucket(func(raw []byte) error {
 			record, key := all.Bucket(raw), parseSnapshotKey(raw)
 			id, _ := binary.Uvarint(record.Get([]byte("id")))
-			one := snapshot{id, parseSnapshotKey(record.Get([]byte("parent")))}
+			one := snapshot{id: id, parent: parseSnapshotKey(record.Get([]byte("parent")))}
 			// A snapshot that was removed and made again is there twice until containerd cleans up, since the keys
 			// differ only in the number that parseSnapshotKey drops. The newer one keeps the name. The older one still
 			// takes space, so it is kept under a made-up name, and shows as unreferenced.
@@ -80,6 +82,7 @@ func readSnapshots(name string) (snapshots map[snapshotKey]snapshot, err error) 
 				if other.id > one.id {
 					one, other = other, one
 				}
+				other.isSuperseded = true
 				snapshots[snapshotKey{key.namespace, fmt.Sprint(other.id, "/", key.name)}] = other
 			}
 			snapshots[key] = one

@@ -45,23 +45,34 @@ func deletePods(processes []Process) string {
 }
 
 // kill returns a command that ends processes, with SIGKILL only where SIGTERM would not work. It leaves out init.
+//
+// The command first checks the name of one process. If it is pasted on the wrong node, or long after, the PIDs are
+// those of other programs, and it then kills nothing.
 func kill(processes []Process) string {
+	var guard string
 	var gentle, hard []string
 	for _, p := range processes {
-		switch pid := strconv.Itoa(p.PID); {
-		case p.PID == 1 || slices.Contains(gentle, pid) || slices.Contains(hard, pid):
-		case p.IgnoresTerm:
+		pid := strconv.Itoa(p.PID)
+		if p.PID == 1 || slices.Contains(gentle, pid) || slices.Contains(hard, pid) {
+			continue
+		}
+		if guard == "" {
+			guard = text.Shell("grep", "-qxFe", p.Command, "/proc/"+pid+"/comm")
+		}
+		if p.IgnoresTerm {
 			hard = append(hard, pid)
-		default:
+		} else {
 			gentle = append(gentle, pid)
 		}
 	}
-	var commands []string
-	if len(gentle) > 0 {
-		commands = append(commands, "kill "+strings.Join(gentle, " "))
+	term, sigkill := "kill "+strings.Join(gentle, " "), "kill -KILL "+strings.Join(hard, " ")
+	switch {
+	case guard == "":
+		return ""
+	case len(hard) == 0:
+		return andThen(guard, term)
+	case len(gentle) == 0:
+		return andThen(guard, sigkill)
 	}
-	if len(hard) > 0 {
-		commands = append(commands, "kill -KILL "+strings.Join(hard, " "))
-	}
-	return strings.Join(commands, "; ")
+	return andThen(guard, "{ "+term+"; "+sigkill+"; }")
 }

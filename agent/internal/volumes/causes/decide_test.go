@@ -92,7 +92,7 @@ func TestNeverTellsAnyoneToKillInitOrTheKubelet(t *testing.T) {
 	stubborn := onHost(9, "x")
 	stubborn.IgnoresTerm = true
 	got := Decide(Evidence{Kubelet: Kubelet{PID: 5}, Holders: []Process{onHost(1, "systemd"), onHost(5, "kubelet"), onHost(8, "x"), onHost(8, "y"), stubborn}}).Findings[0].Command
-	if want := "kill 8; kill -KILL 9"; got != want {
+	if want := "grep -qxFe x /proc/8/comm && { kill 8; kill -KILL 9; }"; got != want {
 		t.Errorf("the command is %q; want %q", got, want)
 	}
 }
@@ -115,7 +115,7 @@ func TestNeverUnmountsBrokenStorageUnderARunningPod(t *testing.T) {
 
 func TestTheHoldersOfALostDiskGoBeforeItsMount(t *testing.T) {
 	e := Evidence{Phase: api.PhaseUnpublish, Mountpoints: []string{"/volume"}, Disk: Disk{Gone: "x"}, Holders: []Process{onHost(8, "x")}}
-	if f := Decide(e).Findings[0]; f.Cause != api.CauseDeviceGone || f.Command != "kill 8" {
+	if f := Decide(e).Findings[0]; f.Cause != api.CauseDeviceGone || !strings.HasSuffix(f.Command, " kill 8") {
 		t.Errorf("the first finding is %+v", f)
 	}
 	e.Holders[0].Pod = "shop/shipper"
