@@ -47,7 +47,7 @@ type arrival struct {
 	progressAt  time.Time
 	// stuckTimerStart is when --stuck-after began to count: at the arrival's start, or at its progress after being stuck.
 	stuckTimerStart time.Time
-	// sawStart is true if this process saw it begin.
+	// sawStart is true if this process is taken to have seen it begin: it was not sighted at the first pass that had the cluster.
 	sawStart bool
 
 	// evidence is from the examination that started at examined. It is nil if there has been none since the last

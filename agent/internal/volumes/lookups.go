@@ -72,7 +72,7 @@ func (o object) isFinal() bool { return o.exists || o.absent || apierrors.IsForb
 // lookups fetches single API objects in the background, so that no node has to watch these kinds. Its three methods
 // never wait: they return what is known so far. They differ in when the object is fetched again:
 //
-//	get     never
+//	get     never, unless the request failed, or a pass went by without asking and so dropped the object from the cache
 //	poll    every interval until it is absent, for an object that is expected to go
 //	follow  every interval, for an object that may yet appear
 type lookups struct {

@@ -16,7 +16,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
 
-// BlameDriverAfter is how long a release must stand still, with no cause in sight, before its driver is
+// BlameDriverAfter is how long a release or an arrival must stand still, with no cause in sight, before its driver is
 // blamed.
 const BlameDriverAfter = 1500 * time.Millisecond
 
@@ -73,7 +73,7 @@ func Observable() []api.Cause {
 	return list
 }
 
-// Verdict is why a volume cannot be released. It has no findings for a release that may just be slow.
+// Verdict is why a volume cannot be released, or does not arrive. It has no findings for one that may just be slow.
 type Verdict struct {
 	// Findings are in the order in which to mend them.
 	Findings     []api.Finding
@@ -145,6 +145,7 @@ func (v *Verdict) add(cause api.Cause, f finding) {
 	if len(f.evidence) == 0 {
 		return
 	}
+	// A single line too many is kept, since "... and 1 more." would take its place and say less.
 	if more := len(f.evidence) - maxEvidence; more > 1 {
 		f.evidence = append(f.evidence[:maxEvidence:maxEvidence], fmt.Sprintf("... and %d more.", more))
 	}

@@ -98,7 +98,7 @@ func (x *Examiner) DiskBytes(disk string) int64 {
 	return sectors * sectorBytes
 }
 
-// diskTool is a running program that makes or checks a filesystem.
+// diskTool is a running program that makes, checks or grows a filesystem.
 type diskTool struct {
 	description string
 	// disks are the kernel's names of the devices among its arguments.

@@ -21,10 +21,12 @@ func (e *examination) readDisk() {
 		return
 	}
 	disk := &e.found.Disk
+	// Once the filesystem is neither mounted nor active, a disk that has gone is only one that has been detached.
 	if len(e.mounts.own)+len(e.mounts.all) == 0 && !disk.Lingers {
 		return
 	}
 	disk.Gone = e.failure()
+	// The check for a freeze reads from the device, so it is left out for one that has failed or stalled.
 	if disk.Gone == "" && !disk.Stalled() && e.Storage.FSType == "ext4" {
 		disk.Frozen = e.ext4Frozen()
 	}

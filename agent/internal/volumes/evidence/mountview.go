@@ -90,6 +90,7 @@ func (v *mountView) addNested(host []holders.Mount, isOwnID map[int]bool) {
 	}
 	for queue := slices.Clone(v.own); len(queue) > 0; queue = queue[1:] {
 		for _, m := range children[queue[0].ID] {
+			// The root of the mount tree can be its own parent, and an own mount that is stacked on another is in the queue already.
 			if m.ID == m.Parent || isOwnID[m.ID] {
 				continue
 			}

@@ -38,7 +38,6 @@ func (e *examination) blocksRelease(h holders.Hold) bool {
 	// No mount table shows what is held: it is a lazily unmounted mount, a socket or the device itself. Only the device
 	// is known, and it may be another volume's too unless this one has it to itself.
 	if h.Mount.Namespace == 0 {
-		// A lazily unmounted mount, a socket or the device itself: only the device is known.
 		return e.Exclusive && h.Mount.Device == e.Storage.Device
 	}
 	// mountview.go defines the relations. For a mount that is not the kubelet's, a use of an extra mount does not keep

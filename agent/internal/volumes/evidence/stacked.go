@@ -40,6 +40,7 @@ func (e *examination) readStacked() {
 		case loop == e.Storage.Disk:
 			// This loop device is the volume itself.
 		case e.Storage.Raw && strings.Contains(backing, "/volumeDevices/"):
+			// The kubelet puts a loop device of its own on each raw block volume to keep it open, and takes that down itself.
 		// Its file is in the volume, by a path as either the host or this container sees it, or is the volume's disk.
 		case e.inVolume(backing), e.inVolume(e.hostPath(backing)), diskShouldBeFree && backing == device, e.backedByVolume(loop):
 			e.addDevicesOn(loop, 0)
