@@ -21,7 +21,8 @@ type Focus struct {
 // filesystemKey identifies a filesystem. All the mounts that have one key share one sample.
 type filesystemKey struct {
 	device Device
-	// root is set only where statfs gives each folder its own numbers: under project quotas, and for NFS.
+	// root is set only where statfs gives each folder its own numbers. It is the mount's Root under project quotas, and
+	// its Source for NFS.
 	root string
 }
 

@@ -11,7 +11,8 @@
 // # What is probed, and from where
 //
 // A probe is one call of statfs. A filesystem that is mounted many times is probed once, and named by the shortest path
-// to its root. Under project quotas, and on NFS, a mounted folder with a size of its own is listed too.
+// to its root. Under project quotas, a mounted folder with a size of its own is listed too. On NFS each source, such as
+// server:/export/a, is listed, whatever its size.
 //
 //   - Local filesystems are probed in this process. Those of Focus.Fast wait for no other and are never excluded. The
 //     rest are probed in turn, and on twice as many threads whenever that stands still for half a second. A probe that

@@ -134,8 +134,9 @@ func (s *Sampler) Filesystems(now time.Time) []Filesystem {
 	return list
 }
 
-// isDuplicate reports whether t only repeats the numbers of its whole filesystem. Where folders can have sizes of their own
-// (see filesystemKey), each mounted folder is a target. It is listed once a sample shows a size of its own.
+// isDuplicate reports whether t only repeats the numbers of its whole filesystem. Under project quotas each mounted
+// folder is a target (see filesystemKey), and is listed once a sample shows a size of its own. An NFS target is never a
+// duplicate: its key has a source, such as server:/export, so none has the root "/".
 func (s *Sampler) isDuplicate(t *target) bool {
 	if t.key.root == "" || t.key.root == "/" {
 		return false

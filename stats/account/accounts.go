@@ -21,7 +21,8 @@ type Options struct {
 	Owner func(pid int) (string, bool)
 }
 
-// Accounts keeps the account of each disk that it has a plan for. Its methods do no I/O, and any goroutine may call them.
+// Accounts keeps the account of each disk that it has a plan for. Any goroutine may call its methods. Only DeletedOn
+// does I/O: it reads /proc for a filesystem that has no account.
 type Accounts struct {
 	ctx     context.Context
 	options Options

@@ -11,7 +11,8 @@ import (
 // A file that is deleted while a process has it open still takes space, but is in no folder. This file lists such
 // files, from the descriptors that package openfiles finds in /proc.
 
-// DeletedOn lists the files of a filesystem that are deleted and still open: from its account, if it has one.
+// DeletedOn lists the files of a filesystem that are deleted and still open: from its account, if it has one that
+// could open the disk, and otherwise by a scan of /proc.
 func (s *Accounts) DeletedOn(device stats.Device) ([]DeletedFile, error) {
 	for _, snapshot := range s.Snapshots() {
 		if couldBeOpened := len(snapshot.Areas) > 0; snapshot.Device == device && couldBeOpened {

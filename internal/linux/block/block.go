@@ -39,6 +39,7 @@ type Device struct {
 	// Stacked is true if it only passes its requests on to other devices, as LVM, LUKS and RAID do.
 	Stacked bool
 	// Shared is true if it is reached over a network or a fabric, whose outage many machines would share.
+	// A multipath device always counts as such, since Read does not look at its paths.
 	Shared bool
 }
 
@@ -186,6 +187,7 @@ func (r Reader) isMultipath(name string) bool {
 // readState fills in what depends on the kind of device.
 func (r Reader) readState(d *Device) {
 	if !strings.HasPrefix(d.Name, "dm-") {
+		// "blocked" is SCSI's word for the state, and the other two are an NVMe controller's.
 		if slices.Contains([]string{"blocked", "connecting", "resetting"}, r.Attribute(d.Name, "device/state")) {
 			d.Stop = Reconnecting
 		}

@@ -100,6 +100,7 @@ func lockCall(call string) (fd int, waits bool) {
 	if _, err := fmt.Sscanf(call, "%v %v %v", &number, &fd, &command); err != nil || fd < 0 {
 		return 0, false
 	}
+	// An flock with LOCK_NB added to its command does not wait, and so must not match.
 	waitsInFlock := number == unix.SYS_FLOCK && (command == unix.LOCK_SH || command == unix.LOCK_EX)
 	waitsInFcntl := number == unix.SYS_FCNTL && (command == unix.F_SETLKW || command == unix.F_OFD_SETLKW)
 	return fd, waitsInFlock || waitsInFcntl
