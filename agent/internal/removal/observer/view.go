@@ -140,6 +140,7 @@ func (v *View) judgeLeases(policy leases.Policy, list []*leases.Lease, status le
 	before, unsure := v.statuses, false
 	v.statuses = make(map[*leases.Lease]leases.Status, len(list))
 	for _, lease := range list {
+		// A lease can outlive its Node, and then has no say in the verdict.
 		if node := v.node(lease.Node); node.Name != "" {
 			s := status(lease, before[lease])
 			v.statuses[lease], node.Lease, node.Expired = s, s.State, s.Expired

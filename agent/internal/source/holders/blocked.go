@@ -50,7 +50,8 @@ func (v *visitor) blockedCall(thread procfd.Task) {
 	if !hold.WaitsForThaw() && !hold.WaitsForServer() && !startsWithAny(hold.WaitingIn, otherWaits) {
 		return
 	}
-	// The file has the call's number and then its six arguments, unless the thread has woken.
+	// The file has the call's number and then its six arguments. It has fewer words if the thread has woken, or waits outside
+	// any call, as in a page fault.
 	words := strings.Fields(string(thread.Head("syscall", v.buf)))
 	if len(words) < 7 {
 		return

@@ -42,6 +42,7 @@ func (s *scan) listThreads(pid int, buf []byte) (process, bool) {
 			s.result.Denied++
 			return process{}, false
 		}
+		// A thread that has exited has no namespace, and neither has a zombie. They are left out of withOwnCwd.
 		if id, ok := inodeOf(string(link), "mnt"); ok {
 			p.withOwnCwd = append(p.withOwnCwd, tid)
 			s.addMember(id, pid, procfd.Process(s.kernel, tid))

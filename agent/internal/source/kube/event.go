@@ -36,7 +36,8 @@ type Event struct {
 	Reason, Message string
 }
 
-// PodReference names a pod as the object of an Event.
+// PodReference names a pod as the object of an Event. For a mirror pod, kubectl describe looks for Events with its static
+// pod's UID, hence DiskUID.
 func PodReference(pod *corev1.Pod) corev1.ObjectReference {
 	return corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: DiskUID(pod)}
 }

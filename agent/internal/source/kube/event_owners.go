@@ -15,6 +15,7 @@ import (
 func ForOwners(pod *corev1.Pod, event Event) []Event {
 	event.Object = PodReference(pod)
 	events := []Event{event}
+	// A static pod has no workload: its mirror pod's controller is the Node.
 	if workload, has := controllerOf(pod); has && workload.Kind != "Node" {
 		event.Object = workload
 		events = append(events, event)

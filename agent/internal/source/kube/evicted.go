@@ -29,6 +29,7 @@ func NewlyEvicted(before, after *View) []Eviction {
 	}
 	var list []Eviction
 	for uid, pod := range after.Pods {
+		// A pod that the earlier view lacks may have been evicted long ago, as in the first list after a start, so it is left out.
 		if old := before.Pods[uid]; old != nil && old != pod && evictionOf(old).Pod == nil {
 			if e := evictionOf(pod); e.Pod != nil {
 				list = append(list, e)
@@ -40,6 +41,7 @@ func NewlyEvicted(before, after *View) []Eviction {
 
 // evictionOf returns the zero Eviction for a pod that has not been evicted because of storage.
 func evictionOf(pod *corev1.Pod) Eviction {
+	// The kubelet puts its words in the status, and for an eviction under node pressure in the condition DisruptionTarget too.
 	messages := []string{pod.Status.Message}
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.DisruptionTarget {

@@ -113,7 +113,7 @@ func Leaving(node *corev1.Node) string {
 // leavingConditions are Gardener's, and those that Kubernetes has for a drain from 1.37.
 var leavingConditions = []corev1.NodeConditionType{"Terminating", "DrainInProgress", "Drained", "GracefulNodeShutdownInProgress"}
 
-// leavingTaints are put on a node that is about to be removed.
+// leavingTaints are put on a node that is about to be removed. karpenter.sh/disruption is Karpenter's key before its 1.0.
 var leavingTaints = []string{
 	"karpenter.sh/disrupted", "karpenter.sh/disruption", "ToBeDeletedByClusterAutoscaler",
 	"cloud.google.com/impending-node-termination", corev1.TaintNodeOutOfService,

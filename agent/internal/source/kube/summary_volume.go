@@ -54,7 +54,8 @@ type Volume struct {
 	// Driver is empty unless it is a CSI volume.
 	Driver string
 	Claim  Claim
-	// Released means that Claim is gone, and that a claim of that name is another one.
+	// Released means that Claim is gone, and that a claim of that name is another one. That includes the phase Failed: a
+	// released volume that could not be reclaimed.
 	Released bool
 	// Shared means that it may be attached to several nodes at once.
 	Shared bool
@@ -95,6 +96,8 @@ func NewVolume(pv *corev1.PersistentVolume) *Volume {
 	if csi := pv.Spec.CSI; csi != nil {
 		v.Driver = csi.Driver
 	}
+	// A CSI volume may be a local disk or a cloud's. The latter is pinned only to a zone, which is no node's name, so
+	// detach.Volumes.LocalTo does not find it.
 	mayBeLocal := pv.Spec.Local != nil || pv.Spec.HostPath != nil || pv.Spec.CSI != nil
 	if affinity := pv.Spec.NodeAffinity; mayBeLocal && pv.Status.Phase == corev1.VolumeBound && affinity != nil && affinity.Required != nil {
 		v.PinnedTo = pinnedTo(affinity.Required)

@@ -38,6 +38,7 @@ func (l liveness) after(s sign) liveness {
 		if l.good >= checksToRecover {
 			l.bad = 0
 		}
+		// A kubelet that has no verdict yet is Alive at once. Only one that was Dead or Frozen must first recover.
 		if l.health == HealthUnknown || l.bad == 0 {
 			l.health = HealthAlive
 		}

@@ -8,10 +8,10 @@
 // mount table, and never enters a volume, so it can neither hang on one nor keep one busy.
 //
 // The kubelet is whoever listens on the pod-resources socket, or else is found by its name among root's processes
-// outside any pod. Its settings are read once for each such process. The runtime is asked where images and layers are
-// kept; with containerd, the place of a container's real layer decides, so root_path and other snapshotters are
-// followed. While a given --kubelet-root does not exist, the kubelet is reported as missing, no filesystem is nodefs,
-// and the search goes on.
+// outside any pod. Its settings are read once for each such process, and again while State.Problem is not empty. The
+// runtime is asked where images and layers are kept; with containerd, the place of a container's real layer decides, so
+// root_path and other snapshotters are followed. While a given --kubelet-root does not exist, the kubelet is reported as
+// missing, no filesystem is nodefs, and the search goes on.
 //
 // # Assumptions
 //
