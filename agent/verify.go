@@ -86,6 +86,7 @@ func walkPart(ctx context.Context, host stats.Host, mounts *stats.Table, pod api
 	return c
 }
 
+// matches reports whether a part has the numbers that the walk in c found.
 func matches(c api.Comparison, part api.Part) bool {
 	return part.UsedBytes != nil && *part.UsedBytes == *c.WalkedBytes && *part.InodesUsed == *c.WalkedInodes
 }

@@ -31,7 +31,7 @@ type State struct {
 	Tainted bool `json:"tainted,omitempty"`
 	// Disks are the node filesystems, the worst first.
 	Disks []Disk `json:"disks,omitempty"`
-	// Conditions are those that are True, and NotReady. A message is the one that the Node has.
+	// Conditions are those that are True, and NotReady. One that is True on the Node too has the Node's message.
 	Conditions []api.Condition `json:"conditions,omitempty"`
 	Claims     []Claim         `json:"-"`
 }

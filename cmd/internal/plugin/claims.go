@@ -80,6 +80,7 @@ func (p *plugin) readClaims(ctx context.Context) ([]fleet.Claim, fleet.Coverage,
 		claims = slices.DeleteFunc(claims, func(c fleet.Claim) bool { return !selected[c.Key()] })
 	}
 	p.explainUnseen(ctx, claims, coverage.Unanswered)
+	// The order depends on Unused, which has only now been set.
 	fleet.SortClaims(claims)
 	return claims, coverage, nil
 }

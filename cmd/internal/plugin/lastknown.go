@@ -124,6 +124,7 @@ func (p *plugin) eventsOf(ctx context.Context, object corev1.ObjectReference) (e
 		return nil, nil
 	}
 	selector := fields.SelectorFromSet(fields.Set{"involvedObject.kind": object.Kind, "involvedObject.name": object.Name})
+	// A Node or a PersistentVolume has no namespace, and its Events are kept in the namespace default.
 	list, err := p.client.Events(cmp.Or(object.Namespace, metav1.NamespaceDefault)).List(ctx, metav1.ListOptions{FieldSelector: selector.String()})
 	if err != nil {
 		return nil, err

@@ -100,7 +100,8 @@ func (p *plugin) workloadsNamed(ctx context.Context, kind, name string) (found [
 }
 
 // workloadsByPods finds a custom workload by the owners of the pods, once in each namespace. The kind may be typed as
-// kubectl takes it, such as rollout, rollouts or rollouts.argoproj.io.
+// kubectl takes it, such as cloneset, clonesets or clonesets.apps.kruise.io. One that owns its pods only through
+// ReplicaSets, as an Argo Rollout does, is not found.
 func (p *plugin) workloadsByPods(ctx context.Context, kind, name string) (found []workload, _ error) {
 	kind, _, _ = strings.Cut(kind, ".")
 	err := p.eachPod(ctx, p.namespace, func(pod *corev1.Pod) {

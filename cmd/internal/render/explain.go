@@ -35,6 +35,7 @@ func Explanation(record records.Record, width int) string {
 		p.wrap("", "It was evicted, with a grace period of "+record.Plan.Grace.String()+".")
 	case record.Failure != "":
 		p.wrap("", "The eviction failed: "+record.Failure)
+	// An eviction was due, and the record has neither of its two outcomes.
 	case plan.Decision == eviction.Evict && record.Mode == string(api.EvictionEnforce):
 		p.wrap("", "The agent stopped before it learned whether the eviction was granted.")
 	}
@@ -130,6 +131,7 @@ func outcome(plan eviction.Plan, s eviction.Standing, pod eviction.Pod) (result,
 		return "capped", pod.Blocked
 	case chosen && pod.Blocked != "":
 		return "blocked", pod.Blocked
+	// Only a plan to evict has victims. One that is blocked, or that waits, may still have chosen pods.
 	case chosen && len(plan.Victims) == 0:
 		return "needed, stays", ""
 	case chosen && plan.Victims[0].UID == s.UID:

@@ -37,6 +37,7 @@ func printVerdict(p *page, c *api.Cluster) {
 		if node.Lease == api.LeaseExpired {
 			expired++
 		}
+		// A node has this action exactly when its lease has expired and it is unhealthy, whatever the verdict.
 		if node.Action == api.ActionReplace {
 			unhealthy++
 		}
