@@ -44,6 +44,7 @@ func (a *assessment) underPressure() Plan {
 		plan = a.makeRoom(listed)
 	}
 	plan.Reclaim = reclaiming
+	// LeaveToKubelet means that garbage covers the shortfall. If the agent is removing it, it is not left to the kubelet.
 	if reclaiming && plan.Decision == LeaveToKubelet {
 		return reclaimPlan
 	}

@@ -28,8 +28,8 @@ type diskMemory struct {
 	// Newest is the time of the newest sample seen, so that one out of order can be told.
 	Newest time.Time            `json:"newest,omitzero"`
 	Pods   map[string]podMemory `json:"pods,omitempty"`
-	// Crossed holds, for each eviction line that the disk is past, since when. The key is the line's signal, with "
-	// soft" added for a soft line.
+	// Crossed holds, for each eviction line that the disk is past, since when. The key is the line's signal, as in
+	// "nodefs.available", or "nodefs.available soft" for a soft line.
 	Crossed map[string]time.Time `json:"crossed,omitempty"`
 	// Caps is keyed by the pod's UID.
 	Caps map[string]podCap `json:"caps,omitempty"`

@@ -15,6 +15,7 @@ func (a *assessment) rank() { a.rankOn(sizeOf) }
 func (a *assessment) rankOn(size func(Standing) int64) {
 	slices.SortFunc(a.pods, func(x, y Standing) int {
 		excessX, excessY := size(x)-a.requestOf(x), size(y)-a.requestOf(y)
+		// If only one is over its request, it has the greater excess, and goes first whatever its priority.
 		if (excessX > 0) != (excessY > 0) {
 			return cmp.Compare(excessY, excessX)
 		}

@@ -84,6 +84,7 @@ func (t Thresholds) add(name, value string) error {
 	if err != nil {
 		return err
 	}
+	// No disk is ever wholly free. The kubelet reads 100% as switching the signal off, like 0%.
 	if amount.Percent == 100 {
 		amount = Amount{}
 	}

@@ -48,6 +48,7 @@ func printRecentDecisions(p *page, r *api.Report) {
 		if d.Evicted {
 			decision = "Evicted"
 		} else if len(d.Victims) > 0 && e.Mode == api.EvictionEnforce {
+			// An agent that only observes names victims too, and never tries to evict them.
 			decision = "Eviction failed"
 		}
 		if len(d.Victims) > 0 {

@@ -52,6 +52,7 @@ func heldByBudget(pod *corev1.Pod, all []policyv1.PodDisruptionBudget) []Problem
 	// A pod that is not ready uses up none of the budget. It may go if the budget's policy always allows that, or if
 	// the budget has all the ready pods that it needs.
 	alwaysAllows := ptr.Deref(budget.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow
+	// A budget whose status has yet to be filled in needs 0 pods, which the Eviction API does not take as enough.
 	hasEnoughReady := status.CurrentHealthy >= status.DesiredHealthy && status.DesiredHealthy > 0
 	mayGoUnready := alwaysAllows || hasEnoughReady
 	if status.DisruptionsAllowed > 0 || !isReady(pod) && mayGoUnready {

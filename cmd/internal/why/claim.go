@@ -65,6 +65,7 @@ func (q *Inquiry) bound(claim *corev1.PersistentVolumeClaim) finding {
 		sentence := "The " + podName(pod) + " " + found.summary + "."
 		problems := slices.DeleteFunc(found.problems, isUnrelatedToClaim)
 		f.problems = append(f.problems, because(sentence, problems)...)
+		// The summary is empty if the inquiry came to this claim from that very pod (see follow).
 		if len(problems) == 0 && found.summary != "" {
 			q.note(sentence)
 			f.isWaiting = f.isWaiting || len(found.problems) == 0

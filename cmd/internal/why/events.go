@@ -17,6 +17,7 @@ type events []corev1.Event
 // eventsOf returns an object's Events. It leaves out those of an earlier object of the same name, by their UID.
 func (q *Inquiry) eventsOf(kind string, object metav1.ObjectMeta) events {
 	selector := fields.SelectorFromSet(fields.Set{"involvedObject.kind": kind, "involvedObject.name": object.Name})
+	// The Events of an object that has no namespace, such as a PersistentVolume, are kept in "default".
 	list, err := q.client.Events(cmp.Or(object.Namespace, metav1.NamespaceDefault)).List(q.ctx, metav1.ListOptions{FieldSelector: selector.String()})
 	if !q.wasRead("The Events of "+object.Name, err) {
 		return nil
@@ -29,6 +30,8 @@ func (q *Inquiry) eventsOf(kind string, object metav1.ObjectMeta) events {
 	return own
 }
 
+// timeOf returns when an Event last happened. A writer that uses the API events.k8s.io sets EventTime, and Series once it
+// repeats. Any other sets LastTimestamp.
 func timeOf(e corev1.Event) time.Time {
 	if e.Series != nil {
 		return e.Series.LastObservedTime.Time

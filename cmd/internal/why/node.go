@@ -61,6 +61,7 @@ func (q *Inquiry) node(node *corev1.Node) finding {
 	if flags := q.drainFlags(pods); len(flags) > 0 && len(f.problems) == 0 {
 		f.summary += ". kubectl drain refuses without " + strings.Join(flags, " and ") + ", since something may be lost"
 	}
+	// Two of the notes were added in a map's order, which differs from run to run.
 	slices.Sort(q.seen)
 	return f
 }

@@ -65,6 +65,7 @@ func (q *Inquiry) boundClaimsOf(pod *corev1.Pod) (claims []*corev1.PersistentVol
 				Remedy:   []Act{do("Create the claim, or mend its name in the pod. A StatefulSet makes it anew once the pod is deleted.", "")},
 			})
 		case claim == nil:
+			// It could not be read, which get has noted as unchecked.
 		case claim.DeletionTimestamp != nil || claim.Status.Phase != corev1.ClaimBound:
 			found := q.claim(claim)
 			need := fmt.Sprintf("It needs the %s, which %s.", claimName(claim), found.summary)

@@ -30,7 +30,8 @@ type Workload struct {
 // WorkloadKinds are those that GetWorkload reads.
 var WorkloadKinds = []string{"Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job"}
 
-// GetWorkload reads a workload.
+// GetWorkload reads a workload of one of WorkloadKinds. A read that fails still gives an empty object, so each case
+// fills in the Workload and returns the error beside it.
 func GetWorkload(ctx context.Context, client *apiclient.Client, kind, namespace, name string) (Workload, error) {
 	w, options := Workload{Kind: kind}, metav1.GetOptions{}
 	complain := func(isBad bool, reason, message string) {
@@ -41,6 +42,7 @@ func GetWorkload(ctx context.Context, client *apiclient.Client, kind, namespace,
 	switch kind {
 	case "Deployment":
 		d, err := client.Deployments(namespace).Get(ctx, name, options)
+		// During a rollout ReadyReplicas counts the old pods too, so no more are good than have the new template.
 		w.ObjectMeta, w.selector, w.wanted, w.good = d.ObjectMeta, d.Spec.Selector, ptr.Deref(d.Spec.Replicas, 1), min(d.Status.ReadyReplicas, d.Status.UpdatedReplicas)
 		for _, c := range d.Status.Conditions {
 			complain(c.Type == "ReplicaFailure" && c.Status == corev1.ConditionTrue, c.Reason, c.Message)
@@ -95,6 +97,7 @@ func (q *Inquiry) Workload(w Workload) Answer {
 			q.note(sentence)
 		}
 	}
+	// A Job's pods that have succeeded count as good but were left out of pods, so for a Job that count shows nothing.
 	lacksPods := w.Kind != "Job" && len(pods) < int(w.wanted)
 	if w.good < w.wanted && (len(f.problems) == 0 || lacksPods) {
 		if words := cmp.Or(w.complaint, quoteEvent(q.eventsOf(w.Kind, w.ObjectMeta).latestOf("FailedCreate"))); words.Words != "" {
