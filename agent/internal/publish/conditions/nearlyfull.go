@@ -34,6 +34,7 @@ func nearlyFull(in input) observation {
 	var lowBytes, lowInodes, filling []string
 	list := nodeFilesystems(in)
 	measured := len(list) > 0
+	// The runtime's state is often on a filesystem of its own, such as /run. No container starts while that is full.
 	for _, fs := range in.node.Filesystems {
 		if fs.HoldsRuntimeState && !fs.IsNodeDisk() {
 			list = append(list, fs)

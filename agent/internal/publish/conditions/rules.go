@@ -8,14 +8,14 @@
 // An API server that falls silent is noticed within 12 s.
 //
 // A fault that many nodes can share, such as a file server's or the storage network's, raises VolumeUnresponsive even
-// on a node filesystem. The other types say that this machine is broken, and may have it replaced. For the same reason
-// a kubelet that cannot reach the API server counts as healthy.
+// on a node filesystem. FilesystemUnresponsive and FilesystemFaulted say that this machine is broken, and may have it
+// replaced. So may KubeletUnresponsive, which is why a kubelet that cannot reach the API server counts as healthy.
 //
 // FilesystemNearlyFull counts what the kubelet's clean-up would free as room (nearlyfull.go). It does so only for
 // bytes, once the ledger is complete, before the filesystem is past its line, and if the clean-up starts before that
 // line. The filesystem of the runtime's socket is included because no container starts while it is full; it raises
-// nothing else. The message names pods, claims and images, but never a path, and its numbers are refreshed only every
-// 30 s.
+// nothing else. The message names pods, claims and images, but no path other than the mount point, and its numbers are
+// refreshed only every 30 s.
 package conditions
 
 import (

@@ -43,7 +43,8 @@ type mountReader struct {
 //
 // The command may run on the node or on any other machine, whose mounts say nothing of the node's. Unless the caller
 // vouches for it (Options.OnNode), this machine counts as the node only if it has the Node's boot ID and the kubelet's
-// folder of one of its pods. Until then read returns no mounts and no error.
+// folder of one of its pods. Until then read returns no mounts and no error. Where the kubelet's root is not on a local
+// filesystem, the boot ID alone decides.
 func (r *mountReader) read(ctx context.Context, node Node) (mounts []Mount, complete bool, err error) {
 	if !r.onNode && !r.sameBoot(node.Object) {
 		return nil, false, nil

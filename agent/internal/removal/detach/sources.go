@@ -137,7 +137,7 @@ func (s *sources) lookUp(attachments []*kube.Attachment) (first error) {
 	slices.SortFunc(attachments, func(a, b *kube.Attachment) int { return cmp.Compare(a.Volume, b.Volume) })
 	for _, a := range attachments {
 		if a.Volume == "" {
-			continue
+			continue // An inline volume has no PersistentVolume.
 		}
 		if result := s.lookups.Get(a.Volume, lookup.Forever); result.Value != nil {
 			s.volumes[a.Volume] = result.Value

@@ -47,6 +47,7 @@ type Contact struct{ From, To time.Time }
 // outage of the API server the kubelets, which could not renew either, get a whole Expiry to do so.
 func (p Policy) ByWatch(lease *Lease, before Status, contact Contact) Status {
 	if before.State == api.LeaseExpired {
+		// Only a renewal revives a lease. A new span of contact must neither do so nor move the time of expiry.
 		return before
 	}
 	if lease.Seen.After(contact.From) {
