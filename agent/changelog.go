@@ -34,6 +34,7 @@ func (l *changeLog) update(r *api.Report) {
 		case c.Status == api.StatusTrue:
 			l.log.Warn("Condition raised", "condition", c.Type, "reason", c.Reason, "message", c.Message)
 		case was == api.StatusTrue:
+			// It is False now: a problem that the agent loses sight of stays True, and never turns Unknown.
 			l.log.Info("Condition cleared", "condition", c.Type)
 		}
 	}

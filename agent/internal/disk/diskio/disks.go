@@ -22,7 +22,7 @@ type disk struct {
 	// number is its "major:minor". above has the numbers of the partitions and mapped devices on it that the node uses.
 	number string
 	above  []string
-	// filesystems has their device numbers.
+	// filesystems has the device numbers of the filesystems on it. mountpoints leaves out those that are a claim's own.
 	filesystems, mountpoints []string
 	roles                    []api.Role
 	claims                   []*claim

@@ -72,7 +72,8 @@ type scan struct {
 	job    *job
 	tree   *tree
 	device uint64
-	// bornAfter leaves out the subfolders that were made earlier, in Unix nanoseconds.
+	// bornAfter leaves out the subfolders that were made earlier, in Unix nanoseconds. On a filesystem that keeps no time
+	// of creation, each subfolder counts as made at 0.
 	bornAfter int64
 	// isFirstWalk is false when growth.go measures a folder again. That adds nothing to the job's progress and leaders.
 	isFirstWalk bool
@@ -226,7 +227,8 @@ func (s *scan) metBefore(stat dirfd.Stat, folder string) bool {
 	return met
 }
 
-// subfolder measures a folder in parent, unless it is another of the job's trees.
+// subfolder measures a folder in parent, unless it was made before bornAfter, or is another of the job's trees and so
+// is counted there.
 func (s *scan) subfolder(parent dirfd.Dir, parentPath, name string, stat dirfd.Stat, depth int) tally {
 	hostPath := join(parentPath, name)
 	if stat.Born < s.bornAfter || slices.ContainsFunc(s.job.trees, func(t *tree) bool { return t.path == hostPath }) {

@@ -39,7 +39,8 @@ type pastEviction struct {
 	// Owner is from ownerOf. It is empty for an eviction that was refused.
 	Owner string    `json:"owner"`
 	At    time.Time `json:"at"`
-	// Siblings are the UIDs of the owner's other pods on the node at the time.
+	// Siblings are the UIDs of all the owner's pods on the node at the time. The victim is among them, so one that is
+	// evicted again while it terminates does not count as its own replacement.
 	Siblings []string `json:"siblings,omitempty"`
 	// Round is 1 for an owner's first pods, and one more for each generation of replacements.
 	Round int `json:"round"`

@@ -24,7 +24,7 @@ type losses struct {
 	// largest has each pod, by UID, as it was at its largest in the present pressure. An eviction by the kubelet shows
 	// only once the pod's files have gone, so its size must be remembered from before.
 	largest map[string]podAtLargest
-	// chosen is the last pod that a plan wanted gone.
+	// chosen is the least important of the pods that a plan wanted gone, from the latest plan that wanted any.
 	chosen eviction.Standing
 }
 

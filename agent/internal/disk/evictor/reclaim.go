@@ -33,8 +33,9 @@ const (
 )
 
 var (
-	// errNoAnswer marks a removal that failed because the runtime or the API server did not answer. The item still
-	// counts as garbage, or else a pod would be evicted in its place. The text ends the logged error.
+	// errNoAnswer marks a removal that failed because the runtime or the API server did not answer, or because the node
+	// has just been paused. The item still counts as garbage, or else a pod would be evicted in its place. The text ends
+	// the logged error.
 	errNoAnswer = errors.New("it will be tried again")
 	// errRemovalHung is an errNoAnswer to the removal itself. The runtime had just answered another call, so this item
 	// may be what it hangs on, and the others are tried first.
