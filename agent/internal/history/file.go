@@ -162,6 +162,8 @@ func (f *file) save(incident api.Incident) error {
 	if len(f.free) == 0 {
 		f.free = f.releaseSlots()
 	}
+	// A full disk may have kept the file from growing to its size. No incident is forgotten then: the save fails, and the
+	// Archive tries it again.
 	if len(f.free) == 0 && f.length == slots {
 		f.forgetOne(identityOf(incident))
 	}

@@ -137,6 +137,8 @@ func (c *claims) update(in *input, folders []string) (changed bool) {
 	}
 	c.findInUse(in, keep)
 	c.findIdle(folders, found, keep)
+	// An answer that this update has not asked for is forgotten. So lookup.Forever lasts only while a running pod uses the
+	// claim, and a later claim of the same name is fetched anew.
 	_, _ = c.lookups.Prune(now) // A volume that cannot be fetched shows as a plain folder.
 	if maps.Equal(found, c.known) {
 		return false

@@ -152,6 +152,8 @@ func awaitsVerdict(e *owners.Evidence, c owners.Check) bool {
 	})
 }
 
+// gather returns new evidence, with verdicts on just these checks' folders. A new suspect may be a volume that was made
+// after the last list. So the volumes are listed again if a check that needs them is new, or has no list that worked.
 func (i *investigator) gather(ctx context.Context, checks []owners.Check, last *owners.Evidence, node *corev1.Node) *owners.Evidence {
 	next, relist := *last, false
 	var folders []unused.Folder

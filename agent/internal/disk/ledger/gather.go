@@ -26,7 +26,8 @@ const (
 	// A folder becomes a suspected orphan only after nothing has referred to it for some seconds. suspectEvery is how
 	// often a Map is made while such a wait is running.
 	suspectEvery = 2 * time.Second
-	// Some changes show nowhere, such as that of a link in a hostPath. So everything is gathered again after refreshAfter.
+	// Some changes show nowhere, such as that of a link in a hostPath. So a gathering reads everything again if that
+	// was last done refreshAfter ago. No timer is set for it: it waits for the next gathering.
 	refreshAfter = time.Minute
 )
 

@@ -73,7 +73,8 @@ type tally struct {
 	// keptBytes is how much of it other owners keep too, such as a layer of two images. Removing the owner does not
 	// free that.
 	keptBytes int64
-	// around is the tally of the folder that it lies in, if any.
+	// around is the tally of the folder that it lies in, if any. An owner such as a pod has areas in several folders, and
+	// only the first of those areas sets this.
 	around *tally
 	// hasLineInside is true if something in its folder has a line of its own, as /var/log/dumps may in /var/log.
 	hasLineInside bool

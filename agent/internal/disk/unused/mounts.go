@@ -43,7 +43,8 @@ func (s *survey) mountUse(t target) (_ Verdict, used bool) {
 	return Verdict{}, false
 }
 
-// usedIn returns the verdict that a namespace uses the folder. It goes by the name of its oldest process.
+// usedIn returns the verdict that a namespace uses the folder. Any but the host's goes by the name of its process
+// with the lowest PID, or by its number if it has no process.
 func (s *survey) usedIn(ns *holders.Namespace, how string) Verdict {
 	switch {
 	case slices.Contains(ns.Members, 1):
