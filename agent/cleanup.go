@@ -39,11 +39,13 @@ func Cleanup(ctx context.Context, kubeconfig, nodeName string) ([]string, error)
 	for _, node := range list.Items {
 		removed, conditionsErr := conditions.Remove(ctx, nodes, &node)
 		unmarked, marksErr := observer.RemoveMarks(ctx, nodes, kube.NewNode(&node, nil))
-		failures = errors.Join(failures, conditionsErr, marksErr)
+		var taintErr error
 		if evictor.HasTaint(&node) {
-			failures = errors.Join(failures, evictor.SetTaint(ctx, nodes, node.Name, false))
+			taintErr = evictor.SetTaint(ctx, nodes, node.Name, false)
 		}
-		if removed+unmarked > 0 || evictor.HasTaint(&node) {
+		nodeErr := errors.Join(conditionsErr, marksErr, taintErr)
+		failures = errors.Join(failures, nodeErr)
+		if nodeErr == nil && (removed+unmarked > 0 || evictor.HasTaint(&node)) {
 			changed = append(changed, node.Name)
 		}
 	}

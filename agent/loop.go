@@ -38,7 +38,7 @@ func (a *agent) tick() (source.Facts, *api.Report) {
 	report.NearLimits = a.limits.Update(node, report.Pods)
 	a.peaks.Update(node, report.Pods)
 	report.Volumes, report.HostPathClaims = a.claims.Update(node, report), a.claims.HostPathClaims(report)
-	report.SlowDisks, report.IOTotals = a.io.Update(node, report.Volumes)
+	report.SlowDisks, report.IOTotals = a.io.Update(node, report.AllVolumes())
 	report.Eviction = a.evictor.Update(node, report)
 	report.Blockers, report.Utilization = a.blockers.Update(a.config.Rules.Blockers, node.Cluster, report.Volumes, node.Now)
 

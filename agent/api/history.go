@@ -71,7 +71,7 @@ type Incident struct {
 type IncidentDetails struct {
 	// Disks has, for disk pressure, how the node's disks filled: first those that ran short, and then the fullest.
 	Disks []DiskHistory `json:"disks,omitempty"`
-	// Volume is the stuck volume, as it was when its cause was last known. Only a StuckVolume incident has it.
+	// Volume is the stuck volume, as it was when its cause was last known, or for a claim's Fault that claim.
 	Volume *Volume `json:"volume,omitempty"`
 	// SlowDisk is the slow disk, as it was at its last verdict. Only an incident of that kind has it.
 	SlowDisk *DiskIO `json:"slowDisk,omitempty"`

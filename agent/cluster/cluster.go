@@ -107,3 +107,6 @@ func ImageVolumeNamedIn(words string, pod *corev1.Pod) string {
 
 // WorkloadOf returns what makes a pod.
 func WorkloadOf(pod *corev1.Pod) api.Workload { return kube.WorkloadOf(pod) }
+
+// IsScheduledJob reports whether a Job has a name as a CronJob gives those that it starts by itself.
+func IsScheduledJob(name string, created time.Time) bool { return kube.IsScheduledJob(name, created) }

@@ -1,11 +1,13 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/plimsoll-io/plimsoll/agent"
+	"github.com/plimsoll-io/plimsoll/cmd/internal/cli"
 )
 
 func newCleanupCommand(o *options) *cobra.Command {
@@ -17,6 +19,10 @@ func newCleanupCommand(o *options) *cobra.Command {
 			"observer first, or they write them again.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			// With --node-name=$UNSET the command would otherwise clean every node.
+			if cmd.Flags().Changed("node-name") && o.nodeFlag == "" {
+				return cli.UsageError(errors.New("--node-name is empty"))
+			}
 			changed, err := agent.Cleanup(cmd.Context(), o.config.Kubeconfig, o.namedNode())
 			for _, name := range changed {
 				fmt.Fprintf(cmd.OutOrStdout(), "node/%s cleaned\n", name)

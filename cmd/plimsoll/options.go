@@ -64,8 +64,11 @@ func (o *options) prepareOnNode(cmd *cobra.Command, args []string) error {
 	if cmd.Flags().Changed("host-root") || cmd.Flags().Changed("kubelet-root") || agent.IsThisNode(cmd.Context(), o.config) {
 		return nil
 	}
-	return fmt.Errorf("this machine is not known to be the node %s. If it is, set NODE_NAME to that name.\nTo ask that node's agent, run: %s",
-		text.ShellWord(o.config.NodeName), text.FromDesk(cmd.Name(), cmd.Flags().Arg(0), o.config.NodeName))
+	err := fmt.Errorf("this machine is not known to be the node %s. If it is, set NODE_NAME to that name", text.ShellWord(o.config.NodeName))
+	if hasNoTwinInPlugin := cmd.Name() == "unused" || cmd.Name() == "runtime-rm"; hasNoTwinInPlugin {
+		return err
+	}
+	return fmt.Errorf("%w.\nTo ask that node's agent, run: %s", err, text.FromDesk(cmd.Name(), cmd.Flags().Arg(0), o.config.NodeName))
 }
 
 // startLog sends the log, client-go's included, to out. Call flush before exiting.

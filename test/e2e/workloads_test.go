@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -73,6 +74,9 @@ func TestHistoryFindsAPodThatHasGone(t *testing.T) {
 	}
 	d.hears(t, "history deploy/other"+in, ": 0.")
 	testenv.Must(t, wantAnswer(l.Plugin("history", "lab-nod"), 1, `no node named "lab-nod"`))
+	testenv.Must(t, wantAnswer(l.Plugin("history", "rs/"+pod[:strings.LastIndex(pod, "-")], "-n", l.Namespace), 1, "a Deployment, ask for that"))
+	testenv.Must(t, wantAnswer(l.Plugin("history", "rollout/cache"), 1, `no workload "rollout/cache"`))
+	testenv.Must(t, wantAnswer(l.Plugin("doctor", "-l", "pool=typo"), 1, "No node was found"))
 }
 
 func TestClaimsThatAreWasted(t *testing.T) {
@@ -103,4 +107,29 @@ func TestDoctorRehearsesEnforcing(t *testing.T) {
 		return nil
 	})
 	desk{l}.hears(t, "doctor -l lab.test/pool="+l.Namespace, "ONLY THE KUBELET")
+}
+
+// The kubelet mounts nothing for such a claim, which is the kind that local-path-provisioner makes.
+func TestAClaimThatIsAHostPathIsAskedAboutLikeAnyOther(t *testing.T) {
+	l := lab.Shared(t)
+	d, in, folder := desk{l}, " -n "+l.Namespace, "/var/log/"+l.Namespace
+	l.Run("mkdir", folder)
+	t.Cleanup(func() { l.Try("rm", "-r", folder) })
+	l.BindFolder("data", corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: folder}})
+	l.StartPod("db", "fallocate -l 20971520 /data/table", lab.WithClaim("data"))
+	d.hears(t, "du pvc/data"+in, "table", "20Mi")
+	d.hears(t, "io pvc/data"+in, l.Namespace+"/data")
+	capacityIsKnown := func(r api.Report) error {
+		for _, v := range r.HostPathClaims {
+			if v.Namespace == l.Namespace && v.Folder.CapacityBytes != nil {
+				return nil
+			}
+		}
+		return fmt.Errorf("the claims are %+v", r.HostPathClaims)
+	}
+	l.WaitReport("the claim's capacity", capacityIsKnown)
+	for range 3 {
+		time.Sleep(1200 * time.Millisecond) // The claims are judged anew each second.
+		testenv.Must(t, capacityIsKnown(l.Report()))
+	}
 }

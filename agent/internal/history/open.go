@@ -91,7 +91,8 @@ func (s *openIncident) see(signs []sign, now time.Time) {
 			s.note(now, sign.note)
 		}
 		// The cause is often gone a moment before the volume is, so a sign with no known cause does not replace the earlier details.
-		if v := sign.volume; v != nil && s.Details.Volume != nil && cmp.Or(v.Cause, api.CauseUnknown) == api.CauseUnknown {
+		hasStuckVolume := s.Kind == api.IncidentStuckVolume && s.Details.Volume != nil
+		if v := sign.volume; hasStuckVolume && v != nil && cmp.Or(v.Cause, api.CauseUnknown) == api.CauseUnknown {
 			continue
 		}
 		s.Details.Volume, s.Details.SlowDisk = sign.volume, sign.slowDisk

@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
+	"github.com/plimsoll-io/plimsoll/agent/internal/source/kube"
 )
 
 func TestTheHeadlineBlamesThePodThatFilledTheDiskAndNotAnEarlierBuild(t *testing.T) {
@@ -56,6 +57,15 @@ func TestAnIncidentIsFoundByItsPodsAndLoggedOnceAtItsEnd(t *testing.T) {
 	}
 	if line := log.String(); strings.Count(line, "\n") != 1 || !strings.Contains(line, `ended=true podsLost=1 lost="shop/web-1 by kubelet"`) {
 		t.Errorf("the log has %q", line)
+	}
+}
+
+func TestAClaimsFaultIsFoundByItsPod(t *testing.T) {
+	n := newNight(NewArchive(""), midnight)
+	full := api.Volume{Namespace: "shop", Claim: "data", Pods: []string{"shop/db-0"}, Warnings: []api.Warning{{Reason: api.WarningFull}}}
+	n.look(moment{&api.Report{Time: midnight, Volumes: []api.Volume{full}}, &kube.View{}}, false)
+	if found := n.Search(t.Context(), api.Search{Pod: "db-0", Since: time.Hour}, midnight).Incidents; len(found) != 1 {
+		t.Errorf("the incidents are %+v", found)
 	}
 }
 

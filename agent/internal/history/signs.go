@@ -158,7 +158,10 @@ func volumeSigns(v *api.Volume) (signs []sign) {
 	for _, w := range v.Warnings {
 		if happened := claimFaults[w.Reason]; happened != "" {
 			claim := " claim " + volumeName(*v) + " "
-			signs = append(signs, sign{topic: topic{api.IncidentFault, volumeName(*v)}, summary: "the" + claim + happened, reason: string(w.Reason), note: "The" + claim + w.Message})
+			signs = append(signs, sign{
+				topic: topic{api.IncidentFault, volumeName(*v)}, volume: v,
+				summary: "the" + claim + happened, reason: string(w.Reason), note: "The" + claim + w.Message,
+			})
 		}
 	}
 	return signs

@@ -56,7 +56,7 @@ func (t *Tracker) sightMissingVolumes(
 	}
 	var all []sighting
 	for _, n := range needsOf(pod) {
-		s := sighting{pod: pod, need: n, target: evidence.ArrivalTarget{PodUID: uid}}
+		s := sighting{pod: pod, need: n, target: evidence.ArrivalTarget{PodUID: uid, IsInline: n.claim == ""}}
 		if t.identifyNeed(&s, attachmentSpacing.of(node.Now.Sub(atLastPass(n.name).progressAt))) {
 			all = append(all, s)
 		}

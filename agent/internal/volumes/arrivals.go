@@ -47,7 +47,7 @@ type arrival struct {
 	progressAt  time.Time
 	// stuckTimerStart is when --stuck-after began to count: at the arrival's start, or at its progress after being stuck.
 	stuckTimerStart time.Time
-	// sawStart is true if this process is taken to have seen it begin: it was not sighted at the first pass that had the cluster.
+	// sawStart is true if this process is taken to have seen it begin, and false if it may have been under way when the agent started.
 	sawStart bool
 
 	// evidence is from the examination that started at examined. It is nil if there has been none since the last
@@ -75,9 +75,12 @@ func (t *Tracker) followArrivals(ctx context.Context, node source.Facts) {
 	}
 	before := t.arrivals
 	t.arrivals = map[arrivalKey]*arrival{}
+	if before == nil {
+		t.firstSawCluster = node.Now
+	}
 	for _, s := range slices.Concat(t.sightStartingPods(node, before), t.sightResizes(node)) {
 		key := arrivalKey{s.target.PodUID, s.name}
-		a := cmp.Or(before[key], &arrival{sawStart: before != nil})
+		a := cmp.Or(before[key], &arrival{sawStart: before != nil && !t.mayPredateAgent(s.pod, node.Now)})
 		delete(before, key)
 		a.advance(s, node.Now)
 		a.updateVerdict(node.Now, t.opts.StuckAfter)
@@ -95,6 +98,16 @@ func (t *Tracker) followArrivals(ctx context.Context, node source.Facts) {
 		}
 	}
 	t.examineArrivals(ctx, node)
+}
+
+// firstLookUps is how long a new agent may take to read the claims and the PersistentVolumes of its node's pods.
+const firstLookUps = 30 * time.Second
+
+// mayPredateAgent reports whether an arrival that is sighted for the first time may have begun before the agent did. A claim's
+// arrival cannot be sighted until its claim has been read, which is a few passes after its pod is first seen.
+func (t *Tracker) mayPredateAgent(pod *corev1.Pod, now time.Time) bool {
+	started := pod.Status.StartTime
+	return now.Sub(t.firstSawCluster) < firstLookUps && started != nil && started.Time.Before(t.firstSawCluster)
 }
 
 // advance takes a new sighting, and starts the diagnosis anew if it shows any progress.

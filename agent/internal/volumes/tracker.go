@@ -124,6 +124,8 @@ type Tracker struct {
 	running       sync.WaitGroup
 	nextLeftover  time.Time // when some pod's volume may next be left over
 
+	// firstSawCluster is the time of the first pass that had the API server's pods.
+	firstSawCluster time.Time
 	// arrivals is nil until the cluster has been seen. arrived has the volumes that are ready for a pod that has yet to start.
 	arrivals          map[arrivalKey]*arrival
 	arrived           map[arrivalKey]bool

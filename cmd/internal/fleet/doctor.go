@@ -156,14 +156,20 @@ func problemsOfEviction(agent Agent, c api.Checkup) (problems []Problem) {
 }
 
 // Finish sorts the lists, and adds the one problem that shows only across nodes: agents whose version differs from that
-// of the largest group.
+// of most.
 func (h *Health) Finish() {
 	for _, alike := range h.Agents {
 		slices.Sort(alike.Nodes)
 	}
 	slices.SortFunc(h.Agents, func(a, b Alike) int { return cmp.Or(len(b.Nodes)-len(a.Nodes), cmp.Compare(a.Nodes[0], b.Nodes[0])) })
+	usual, nodesWith := "", map[string]int{}
 	for _, alike := range h.Agents {
-		if usual := h.Agents[0].Version; alike.Version != usual {
+		if nodesWith[alike.Version] += len(alike.Nodes); nodesWith[alike.Version] > nodesWith[usual] {
+			usual = alike.Version
+		}
+	}
+	for _, alike := range h.Agents {
+		if alike.Version != usual {
 			for _, node := range alike.Nodes {
 				h.AddProblem(node, Problem{
 					What: "The agent has another version than most, which have " + usual, Mend: "If no rollout is under way, see what holds it up.",

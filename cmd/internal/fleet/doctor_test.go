@@ -27,6 +27,11 @@ func TestNodesThatAreAlikeShareALineAndAProblem(t *testing.T) {
 	if p := h.Problems[0]; !slices.Equal(p.Nodes, []string{"b", "d"}) || p.Command != "kubectl annotate node b plimsoll.io/paused-" {
 		t.Errorf("the first problem is %+v", p)
 	}
+	for _, p := range examine(usual, usual, paused, paused, old, old, old).Problems {
+		if strings.Contains(p.What, "another version") && !slices.Equal(p.Nodes, []string{"e", "f", "g"}) {
+			t.Errorf("most have version 2, and the problem is %+v", p)
+		}
+	}
 	if h := examine(usual, api.Checkup{Version: "2", Cap: api.CapUnavailable}); len(h.Problems) > 0 {
 		t.Errorf("a cap that nobody asked for is the problem %+v", h.Problems)
 	}

@@ -69,6 +69,8 @@ func (p *plugin) checkHealth(ctx context.Context) fleet.Health {
 	health.Coverage = coverage
 	if err != nil {
 		health.AddProblem("", fleet.Problem{What: "No node could be asked", Detail: err.Error(), Mend: "Check your kubeconfig and your rights."})
+	} else if coverage.NodeCount == 0 {
+		health.AddProblem("", fleet.Problem{What: "No node was found", Mend: "Check the selector after -l, and your kubeconfig's context."})
 	}
 	p.checkObserver(ctx, namespace, &health)
 	p.checkRights(ctx, namespace, &health)

@@ -50,17 +50,28 @@ func (p *plugin) addSinceFlag(cmd *cobra.Command) {
 func (p *plugin) history(cmd *cobra.Command, args []string) error {
 	search := api.Search{Namespace: p.namespace, Since: p.since}
 	if len(args) == 0 {
-		return p.searchHistory(cmd, search)
+		return p.searchHistory(cmd, search, nil)
 	}
 	if len(args) == 2 || p.isNode(cmd.Context(), args[0]) {
 		return p.askNode(cmd, func(ctx context.Context, agent *api.Client) error {
 			return cli.ShowHistory(ctx, cmd, p.output, agent, strings.Join(args[1:], ""))
 		})
 	}
+	// A mistyped name finds no incident, which must not look like a clean history. So where the name is only a guess,
+	// checkGuess says why an empty result would prove nothing.
+	var checkGuess func() error
+	guessedPod := func(word, otherMeaning string) func() error {
+		return func() error {
+			if _, _, err := p.resolve(cmd.Context(), word); err != nil {
+				return fmt.Errorf("%s, and no incident%s is known; -A looks in all namespaces", otherMeaning, subjectOf(search))
+			}
+			return nil
+		}
+	}
 	first, name, hasSlash := strings.Cut(args[0], "/")
 	switch kind := kindOf(first); {
 	case !hasSlash:
-		search.Pod = first
+		search.Pod, checkGuess = first, guessedPod("pod/"+first, fmt.Sprintf("there is no node named %q", first))
 	case kind == kindPod:
 		search.Pod = name
 		if strings.Contains(name, "/") {
@@ -77,11 +88,17 @@ func (p *plugin) history(cmd *cobra.Command, args []string) error {
 			search.Namespace, search.Workload = w.namespace, w.name
 		} else if kind != "" {
 			search.Workload = api.NewWorkload(kind, name)
+			if kind == "Job" || kind == "ReplicaSet" {
+				checkGuess = func() error {
+					return fmt.Errorf("%w. No incident of it is known, but if it had a CronJob or a Deployment, ask for that", err)
+				}
+			}
 		} else {
 			search.Namespace, search.Pod = first, name
+			checkGuess = guessedPod("pod/"+args[0], fmt.Sprintf("there is no workload %q", args[0]))
 		}
 	}
-	return p.searchHistory(cmd, search)
+	return p.searchHistory(cmd, search, checkGuess)
 }
 
 // isNode takes a bare word for a node's name unless the API server says that there is none.
@@ -93,7 +110,8 @@ func (p *plugin) isNode(ctx context.Context, word string) bool {
 	return !apierrors.IsNotFound(err)
 }
 
-func (p *plugin) searchHistory(cmd *cobra.Command, search api.Search) (err error) {
+// searchHistory asks every node. checkGuess, unless it is nil, is called if nothing is found, and its error is the answer.
+func (p *plugin) searchHistory(cmd *cobra.Command, search api.Search, checkGuess func() error) (err error) {
 	found := fleet.History{Version: fleet.Version, Incidents: []fleet.Incident{}}
 	found.Coverage, err = survey[api.History]{
 		ask:  func(ctx context.Context, agent *api.Client) (api.History, error) { return agent.Search(ctx, search) },
@@ -102,11 +120,9 @@ func (p *plugin) searchHistory(cmd *cobra.Command, search api.Search) (err error
 	if err != nil {
 		return err
 	}
-	// A mistyped node name is taken for a pod's, and finds no incident. That must not look like a clean history, so it
-	// is an error unless such a pod exists.
-	if word := cmd.Flags().Arg(0); len(found.Incidents) == 0 && word == search.Pod && word != "" {
-		if _, _, err := p.resolve(cmd.Context(), "pod/"+word); err != nil {
-			return fmt.Errorf("there is no node named %q, and no incident%s is known; -A looks in all namespaces", word, subjectOf(search))
+	if len(found.Incidents) == 0 && checkGuess != nil {
+		if err := checkGuess(); err != nil {
+			return err
 		}
 	}
 	found.Sort()

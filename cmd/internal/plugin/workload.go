@@ -89,10 +89,14 @@ func (p *plugin) workloadsNamed(ctx context.Context, kind, name string) (found [
 	}
 	for _, item := range list.Items {
 		w := workload{item.Metadata.Namespace, api.NewWorkload(kind, name), slices.Concat(item.Spec.Template.Spec.Containers, item.Spec.JobTemplate.Spec.Template.Spec.Containers)}
-		// A ReplicaSet or a Job stands for the Deployment or CronJob that owns it. The agents keep peaks under the
-		// owner's name, and a patch must go to the owner too.
-		if owner := metav1.GetControllerOf(&item.Metadata); owner != nil && (owner.Kind == "Deployment" || owner.Kind == "CronJob") {
-			w.name = api.NewWorkload(owner.Kind, owner.Name)
+		// A ReplicaSet or a Job stands for the workload that owns it. The agents keep peaks under the owner's name, and a
+		// patch must go to the owner too. A Job that was started by hand from a CronJob has no minute in its name, so its
+		// pods do not show their CronJob, and the agents know it as itself.
+		if owner := metav1.GetControllerOf(&item.Metadata); owner != nil {
+			isScheduledJob := owner.Kind == "CronJob" && cluster.IsScheduledJob(name, item.Metadata.CreationTimestamp.Time)
+			if isScheduledJob || owner.Kind == "Deployment" || owner.Kind == "Rollout" {
+				w.name = api.NewWorkload(owner.Kind, owner.Name)
+			}
 		}
 		found = append(found, w)
 	}
@@ -100,8 +104,7 @@ func (p *plugin) workloadsNamed(ctx context.Context, kind, name string) (found [
 }
 
 // workloadsByPods finds a custom workload by the owners of the pods, once in each namespace. The kind may be typed as
-// kubectl takes it, such as cloneset, clonesets or clonesets.apps.kruise.io. One that owns its pods only through
-// ReplicaSets, as an Argo Rollout does, is not found.
+// kubectl takes it, such as cloneset, clonesets or clonesets.apps.kruise.io.
 func (p *plugin) workloadsByPods(ctx context.Context, kind, name string) (found []workload, _ error) {
 	kind, _, _ = strings.Cut(kind, ".")
 	err := p.eachPod(ctx, p.namespace, func(pod *corev1.Pod) {

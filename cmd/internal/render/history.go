@@ -85,7 +85,7 @@ func Incident(i api.Incident, now time.Time, width int) string {
 		printFinding(p, "As the agent last saw it", d.Verdict.Finding)
 		printUsers(p, *d, nil, maxIORows)
 	}
-	if v := i.Details.Volume; v != nil {
+	if v := i.Details.Volume; v != nil && i.Kind == api.IncidentStuckVolume {
 		p.gap()
 		p.line("As the agent last saw it:")
 		return p.String() + Why(*v, true, i.LastSeen, width)

@@ -62,8 +62,13 @@ func heldByBudget(pod *corev1.Pod, all []policyv1.PodDisruptionBudget) []Problem
 		budget.Namespace, budget.Name, status.DesiredHealthy, status.ExpectedPods, status.CurrentHealthy))
 	p.Risk = "Deleting the pod passes the budget by, and so can take its service down."
 	if status.CurrentHealthy < status.ExpectedPods {
+		listPods := []string{"kubectl", "get", "pods", "-n", pod.Namespace}
+		// An empty selector stands for every pod of the namespace.
+		if selector := budget.Spec.Selector; len(selector.MatchLabels)+len(selector.MatchExpressions) > 0 {
+			listPods = append(listPods, "-l", metav1.FormatLabelSelector(selector))
+		}
 		p.Remedy = []Act{do("Mend its pods that are not ready. To let those be evicted, set unhealthyPodEvictionPolicy: AlwaysAllow in the budget.",
-			text.Shell("kubectl", "get", "pods", "-n", pod.Namespace, "-l", metav1.FormatLabelSelector(budget.Spec.Selector)))}
+			text.Shell(listPods...))}
 	} else {
 		p.Remedy = []Act{do("Even with all its pods ready it lets none go. Add a replica to "+string(cluster.WorkloadOf(pod))+", or have its owner loosen the budget.", "")}
 	}

@@ -65,7 +65,7 @@ func objectJSON(name, fields string) string {
 	return string(object)
 }
 
-// ask answers for one of the pods, deployments, claims or nodes, with no agent. It returns the answer as JSON too.
+// ask answers for one of the pods, deployments, jobs, claims or nodes, with no agent. It returns the answer as JSON too.
 func (c objects) ask(t *testing.T, key string) (a why.Answer, whole string) {
 	t.Helper()
 	return c.askWith(t, key, func(string, string) (why.Reply, error) { return why.Reply{}, errors.New("it has no agent") })
@@ -87,8 +87,8 @@ func (c objects) askWith(t *testing.T, key string, agent why.AskAgent) (a why.An
 		pod, err := client.Pods("shop").Get(t.Context(), name, metav1.GetOptions{})
 		testenv.Must(t, err)
 		a = q.Pod(pod)
-	case "deployments/":
-		workload, err := why.GetWorkload(t.Context(), client, "Deployment", "shop", name)
+	case "deployments/", "jobs/":
+		workload, err := why.GetWorkload(t.Context(), client, map[string]string{"deployments/": "Deployment", "jobs/": "Job"}[resource], "shop", name)
 		testenv.Must(t, err)
 		a = q.Workload(workload)
 	case "nodes/":

@@ -3,6 +3,7 @@ package why
 import (
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -17,13 +18,15 @@ func (q *Inquiry) absentSubPaths(pod *corev1.Pod) (problems []Problem) {
 	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		for _, m := range c.VolumeMounts {
 			i := slices.IndexFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == m.Name && v.ConfigMap != nil })
-			if m.SubPath == "" || i < 0 {
+			// Clean gives "." for no subPath, and for one that is the whole volume.
+			subPath := path.Clean(m.SubPath)
+			if subPath == "." || i < 0 {
 				continue
 			}
 			source := pod.Spec.Volumes[i].ConfigMap
 			files, known := q.filesOf(source, pod.Namespace)
 			// The subPath may name a file, or a folder that has one.
-			isInSubPath := func(file string) bool { return strings.HasPrefix(file+"/", strings.Trim(m.SubPath, "/")+"/") }
+			isInSubPath := func(file string) bool { return strings.HasPrefix(path.Clean(file)+"/", subPath+"/") }
 			if known && !slices.ContainsFunc(files, isInSubPath) {
 				problems = append(problems, Problem{
 					Step: Mount, Realm: Storage,

@@ -181,6 +181,27 @@ func TestAWorkloadInALoopOfEvictionsGetsNoAllClear(t *testing.T) {
 	}
 }
 
+func TestAJobIsNotHealthyForItsEarlierSuccesses(t *testing.T) {
+	for status, want := range map[string]why.State{
+		`succeeded: 5`: why.Healthy, `succeeded: 2, ready: 1`: why.Healthy, `succeeded: 2`: why.Waiting,
+		`succeeded: 2, conditions: [{type: Failed, status: "True", reason: BackoffLimitExceeded, message: It gave up.}]`: why.Stuck,
+	} {
+		if a, whole := (objects{"jobs/load": "spec: {completions: 5, parallelism: 1}, status: {" + status + "}"}).ask(t, "jobs/load"); a.State != want {
+			t.Errorf("%s: %s", status, whole)
+		}
+	}
+}
+
+func TestASubPathIsComparedAsAPath(t *testing.T) {
+	for subPath, want := range map[string]why.State{"./a.conf": why.Healthy, ".": why.Healthy, "a.conf/": why.Healthy, "./b.conf": why.Stuck} {
+		a, whole := healthyWith(objects{pod: fmt.Sprintf(`spec: {nodeName: a, volumes: [{name: conf, configMap: {name: conf, items: [{key: k, path: a.conf}]}}],
+			containers: [{name: app, volumeMounts: [{name: conf, subPath: %q}]}]}, `, subPath) + isReady}).ask(t, pod)
+		if a.State != want {
+			t.Errorf("%s: %s", subPath, whole)
+		}
+	}
+}
+
 func TestWordsThatNoRuleKnowsAreQuoted(t *testing.T) {
 	for reason, step := range map[string]why.Step{"FailedMount": why.Mount, "FailedMapVolume": why.Mount, "FailedAttachVolume": why.Attach, "FailedCreatePodSandBox": why.Start} {
 		const words = "the moon is in the wrong phase"

@@ -34,18 +34,15 @@ var WorkloadKinds = []string{"Deployment", "ReplicaSet", "StatefulSet", "DaemonS
 // fills in the Workload and returns the error beside it.
 func GetWorkload(ctx context.Context, client *apiclient.Client, kind, namespace, name string) (Workload, error) {
 	w, options := Workload{Kind: kind}, metav1.GetOptions{}
-	complain := func(isBad bool, reason, message string) {
-		if isBad {
-			w.complaint = quoteFrom("Its condition "+reason, message)
-		}
-	}
 	switch kind {
 	case "Deployment":
 		d, err := client.Deployments(namespace).Get(ctx, name, options)
 		// During a rollout ReadyReplicas counts the old pods too, so no more are good than have the new template.
 		w.ObjectMeta, w.selector, w.wanted, w.good = d.ObjectMeta, d.Spec.Selector, ptr.Deref(d.Spec.Replicas, 1), min(d.Status.ReadyReplicas, d.Status.UpdatedReplicas)
 		for _, c := range d.Status.Conditions {
-			complain(c.Type == "ReplicaFailure" && c.Status == corev1.ConditionTrue, c.Reason, c.Message)
+			if c.Type == "ReplicaFailure" && c.Status == corev1.ConditionTrue {
+				w.complaint = quoteFrom("Its condition "+c.Reason, c.Message)
+			}
 		}
 		return w, err
 	case "ReplicaSet":
@@ -62,10 +59,15 @@ func GetWorkload(ctx context.Context, client *apiclient.Client, kind, namespace,
 		return w, err
 	}
 	j, err := client.Jobs(namespace).Get(ctx, name, options)
-	w.ObjectMeta, w.selector, w.wanted = j.ObjectMeta, j.Spec.Selector, min(ptr.Deref(j.Spec.Completions, 1), ptr.Deref(j.Spec.Parallelism, 1))
-	w.good = j.Status.Succeeded + ptr.Deref(j.Status.Ready, 0)
+	w.ObjectMeta, w.selector, w.good = j.ObjectMeta, j.Spec.Selector, j.Status.Succeeded+ptr.Deref(j.Status.Ready, 0)
+	// A Job should have the pods that have succeeded, and as many more as it may run at once, up to its completions. One
+	// with no completions is done at its first success.
+	completions := ptr.Deref(j.Spec.Completions, 1)
+	w.wanted = min(completions, j.Status.Succeeded+ptr.Deref(j.Spec.Parallelism, 1))
 	for _, c := range j.Status.Conditions {
-		complain(c.Type == "Failed" && c.Status == corev1.ConditionTrue, c.Reason, c.Message)
+		if c.Type == "Failed" && c.Status == corev1.ConditionTrue {
+			w.complaint, w.wanted = quoteFrom("Its condition "+c.Reason, c.Message), max(completions, w.good+1)
+		}
 	}
 	return w, err
 }

@@ -155,6 +155,9 @@ func (r Reader) Read(name string) Stack {
 			Stacked: len(below.DeviceNames) > 0, Shared: overNetwork(name, link),
 		}
 		r.readState(&d)
+		if strings.Contains(link, "/nvme-subsystem/") {
+			r.readControllers(&d)
+		}
 		// A multipath device does not wait for one lost path, so its paths say nothing of it.
 		if !r.isMultipath(name) {
 			queue = append(queue, below.DeviceNames...)

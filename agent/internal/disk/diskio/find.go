@@ -77,6 +77,13 @@ func (d *disk) takeOver(earlier []*disk) {
 
 // diskOfVolume also returns the volume's own block device, if it has one.
 func (s *diskSet) diskOfVolume(n *node, v api.Volume) (_ *disk, device string) {
+	// The kubelet mounts nothing for a claim that is a hostPath. It is a folder on one of the node's own filesystems.
+	if len(v.Mountpoints) == 0 && v.Folder != nil {
+		if i := slices.IndexFunc(n.Filesystems, func(fs api.Filesystem) bool { return fs.DeviceNumber == v.DeviceNumber }); i >= 0 {
+			m, _ := n.Mounts.Containing(n.Filesystems[i].Mountpoint)
+			return s.diskUnder(s.host.BlockDevice(s.reader, m)), ""
+		}
+	}
 	for _, point := range v.Mountpoints {
 		switch m, _ := n.Mounts.Containing(point); {
 		case v.Block && m.FSType == "devtmpfs":

@@ -110,14 +110,15 @@ func partName(part api.Part) string {
 // have the folder that a deleted claim of the same name has left. The second is the volume's mount. That is walked only
 // if no ledger has a folder for the claim on the same device, since a walk of the plain folder keeps no mount busy.
 func (n *node) volumeTrees(name string) (trees []*tree, _ error) {
-	i := slices.IndexFunc(n.report.Volumes, func(v api.Volume) bool {
+	volumes := n.report.AllVolumes()
+	i := slices.IndexFunc(volumes, func(v api.Volume) bool {
 		isItsName := name != "" && name == v.Name()
 		isItsClaim := v.Claim != "" && name == v.Namespace+"/"+v.Claim
 		return isItsName || isItsClaim
 	})
 	var volume api.Volume
 	if i >= 0 {
-		volume = n.report.Volumes[i]
+		volume = volumes[i]
 	}
 	if volume.Claim != "" {
 		name = volume.Namespace + "/" + volume.Claim

@@ -24,8 +24,8 @@ type losses struct {
 	// largest has each pod, by UID, as it was at its largest in the present pressure. An eviction by the kubelet shows
 	// only once the pod's files have gone, so its size must be remembered from before.
 	largest map[string]podAtLargest
-	// chosen is the least important of the pods that a plan wanted gone, from the latest plan that wanted any.
-	chosen eviction.Standing
+	// chosen has the pods that a plan wanted gone, the least important first, from the latest plan that wanted any.
+	chosen []eviction.Standing
 }
 
 // podAtLargest is a pod's numbers at their largest, with the pressure at that time. seen is the last time that a plan
@@ -40,7 +40,7 @@ type podAtLargest struct {
 func (l *losses) update(plan eviction.Plan, now time.Time) []api.LostPod {
 	maps.DeleteFunc(l.largest, func(_ string, s podAtLargest) bool { return now.Sub(s.seen) > episodeTail })
 	if len(l.largest) == 0 {
-		l.chosen = eviction.Standing{}
+		l.chosen = nil
 	}
 	if l.largest == nil {
 		l.largest = map[string]podAtLargest{}
@@ -56,7 +56,7 @@ func (l *losses) update(plan eviction.Plan, now time.Time) []api.LostPod {
 		l.largest[s.UID] = largest
 	}
 	if chosen := records.Chosen(plan); len(chosen) > 0 {
-		l.chosen = chosen[0]
+		l.chosen = chosen
 	}
 	for len(l.list) > 0 && now.Sub(l.list[0].Time) > lossesFor {
 		l.list = l.list[1:]
@@ -71,8 +71,9 @@ func (l *losses) add(pod *corev1.Pod, by string, at time.Time) {
 	if s := l.largest[uid]; s.pressure != nil && s.Verdict != eviction.Unmeasured {
 		lost.Why = records.Sentence(s.pressure, s.Standing)
 	}
-	if by != "plimsoll" && l.chosen.UID != "" && l.chosen.UID != uid {
-		lost.Why += " Plimsoll's choice was " + l.chosen.Name + "."
+	wasChosen := slices.ContainsFunc(l.chosen, func(s eviction.Standing) bool { return s.UID == uid })
+	if by != "plimsoll" && len(l.chosen) > 0 && !wasChosen {
+		lost.Why += " Plimsoll's choice was " + l.chosen[0].Name + "."
 	}
 	l.list = append(slices.Clone(l.list[max(len(l.list)-maxLosses+1, 0):]), lost)
 }

@@ -107,6 +107,9 @@ func (l *ledger) addAreas(inventoryAt time.Time) {
 			}
 			if isFirst {
 				t.around = l.tallies[around.owner]
+			} else if around.owner != area.owner {
+				// The area counts in a line elsewhere, as a pod's logs do in the pod's and not in that of /var/log.
+				l.tallies[around.owner].hasLineInside = true
 			}
 		}
 		// A Folder with no Name is one of the host's own, to which nobody has a title (see diskSplit.ownedAreaAt). lineOf names it by its path.

@@ -113,7 +113,7 @@ func FuzzSnapshotIndex(f *testing.F) {
 	}))
 	defer db.Close() // It stays open and locked, as containerd keeps it.
 	got, err := readSnapshots(name)
-	if want := (snapshot{300, snapshotKey{"k8s.io", "base"}}); err != nil || len(got) != 1 || got[snapshotKey{"k8s.io", "a/b"}] != want {
+	if want := (snapshot{id: 300, parent: snapshotKey{"k8s.io", "base"}}); err != nil || len(got) != 1 || got[snapshotKey{"k8s.io", "a/b"}] != want {
 		f.Fatalf("got %v, %v", got, err)
 	}
 	whole, err := os.ReadFile(name)

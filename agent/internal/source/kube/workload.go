@@ -15,6 +15,7 @@ import (
 // WorkloadOf tells a pod's workload from the pod alone, with no request. Its owner's name shows the controller above:
 //
 //   - The ReplicaSet web-5d9c7b belongs to the Deployment web, if 5d9c7b is the pod's label pod-template-hash.
+//     An Argo Rollout names its ReplicaSets likewise, with the label rollouts-pod-template-hash.
 //   - The Job backup-29000000 belongs to the CronJob backup. The number is the minute, from 1970, at which it was due.
 //
 // A bare pod is its own workload, and so is a static pod, whose owner is the Node.
@@ -29,16 +30,18 @@ func WorkloadOf(pod *corev1.Pod) api.Workload {
 	case parent == "":
 	case owner.Kind == "ReplicaSet" && suffix == pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]:
 		return api.NewWorkload("Deployment", parent)
-	case owner.Kind == "Job" && isRecentMinute(suffix, pod.CreationTimestamp.Time):
+	case owner.Kind == "ReplicaSet" && suffix == pod.Labels["rollouts-pod-template-hash"]:
+		return api.NewWorkload("Rollout", parent)
+	case owner.Kind == "Job" && IsScheduledJob(owner.Name, pod.CreationTimestamp.Time):
 		return api.NewWorkload("CronJob", parent)
 	}
 	return api.NewWorkload(owner.Kind, owner.Name)
 }
 
-// isRecentMinute reports whether number, as minutes from 1970, is within 30 days of a pod's creation. That tells a
-// CronJob's number from a date such as 20260314, or any other that somebody has put in a Job's name.
-func isRecentMinute(number string, created time.Time) bool {
-	minute, err := strconv.ParseInt(number, 10, 32)
+// IsScheduledJob reports whether a Job's name ends in a number that, as minutes from 1970, is within 30 days of the creation of the
+// Job or of its pod. That tells a CronJob's number from a date such as 20260314, or any other that somebody has put in a name.
+func IsScheduledJob(name string, created time.Time) bool {
+	minute, err := strconv.ParseInt(name[strings.LastIndexByte(name, '-')+1:], 10, 32)
 	return err == nil && created.Sub(time.Unix(60*minute, 0)).Abs() < 30*24*time.Hour
 }
 

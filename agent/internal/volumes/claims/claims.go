@@ -136,7 +136,8 @@ func (w *Watch) judge(node source.Facts, report *api.Report) {
 		}
 		w.claims[nameOf(v)] = c
 	}
-	_, _ = w.details.Prune(node.Now) // An Event goes out without what could not be read.
+	// HostPathClaims asks for its claims after this, so they were last asked for in the tick before.
+	_, _ = w.details.Prune(judgedAt) // An Event goes out without what could not be read.
 }
 
 // mayBeFullByDesign reports whether a claim has the annotation, or has yet to be asked about. One that cannot be read gets its warning.

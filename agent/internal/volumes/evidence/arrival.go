@@ -28,6 +28,8 @@ type ArrivalTarget struct {
 	// Name is the one under which the kubelet files the volume: its PersistentVolume's, or else its name in the pod.
 	// It is empty if the target is no single volume, but the rest of the pod's mounts (see arrival_other.go in package volumes).
 	Name, Driver, Handle, PodUID string
+	// IsInline is true if the volume has no claim. Other pods' volumes can then have the same Name.
+	IsInline bool
 	// DevicePath is where the VolumeAttachment says that the disk is, if it does.
 	DevicePath string
 	// Published is the volume's mount in the pod's folder. It is zero until there is one.

@@ -70,6 +70,9 @@ func (l kubeletLog) lastMountError(t ArrivalTarget) string {
 	names := withClosingQuote(name)
 	if !kubelet.IsCSI(t.Driver) && !kubelet.IsNodeLocal(t.Driver) {
 		names = append(names, `for volume "`+t.Name+`" `) // The unique name of an in-tree disk is its plugin's own invention.
+		if t.IsInline {
+			l.lines = slices.DeleteFunc(slices.Clone(l.lines), func(line string) bool { return !strings.Contains(line, t.PodUID) })
+		}
 	}
 	return l.lastFailure(names, arrivalStep)
 }
