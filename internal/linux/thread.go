@@ -8,10 +8,11 @@ import (
 )
 
 // OnDisposableThread calls do on a thread that ends afterwards, so that do may change the thread's
-// namespaces and working directory.
+// namespaces. Threads share their working directory, so do must unshare CLONE_FS or its mounts before it changes that.
 func OnDisposableThread(do func()) {
 	var thread sync.WaitGroup
 	thread.Go(func() {
+		// Go ends a thread whose goroutine returns without unlocking it.
 		runtime.LockOSThread()
 		if unix.Gettid() != unix.Getpid() {
 			do()

@@ -18,13 +18,16 @@ type survey struct {
 	started time.Time
 	// folders has those that it has yet to read.
 	folders []*folder
-	// changedSince, unless it is zero, makes it a sweep: it lists only the folders whose names have changed since then. That is
-	// all that is needed after events were lost, since a file that has changed in place shows in the check against statfs.
+	// changedSince, unless it is zero, makes it a sweep: it lists only the folders in which a name has come or gone since then.
+	// That is all that is needed after events were lost, since a file that has changed in place shows in the check against statfs.
 	changedSince time.Time
-	// remainder is how much of the disk's use the account had not counted at the survey's start (balance.go).
+	// remainder is how much of the disk's use the account had not counted at the survey's start (balance.go). While
+	// files are written that is known only as a range. This is its high end, and account.unexplained later subtracts it
+	// from the low end of the range then, so that only a rise that is certain is reported.
 	remainder amount
 	cost      time.Duration
-	// missedBytes is by how much it has found folders to be wrong.
+	// missedBytes is by how much it has found folders to be wrong. It says whether changes are escaping the events, so
+	// cAdvisor's walker, which is used only where there are no events, adds nothing to it.
 	missedBytes int64
 
 	// beganAsAudit is true for a routine survey that nothing called for. It is dropped for a new one once something
@@ -40,6 +43,7 @@ type surveyResult struct {
 	cost           time.Duration
 }
 
+// beginSurvey queues the folders that the area is known to have. changes.go sees to those that a listing then finds.
 func (a *account) beginSurvey(area *area, changedSince time.Time) {
 	s := &survey{started: a.now, changedSince: changedSince, remainder: a.balance.latest.highest()}
 	area.survey = s
@@ -156,7 +160,8 @@ func (a *account) recordSurveyed(f *folder, difference amount) {
 	}
 	area.survey.missedBytes += abs(difference.bytes)
 	// The sum of a folded subtree (fold.go) does not say which file has changed. A listing outside the survey unfolds
-	// it, so that the file can be found and polled from now on.
+	// it, so that the file can be found and polled from now on. A file that changes with no event does so by filling its
+	// holes, and only one with minHole of them is polled, so a smaller difference would lead to no file.
 	if f.folded && abs(difference.bytes) >= minHole && !a.getsNoEvents(area) {
 		a.noteAll(f)
 	}

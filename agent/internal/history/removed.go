@@ -19,7 +19,8 @@ import (
 
 // This file keeps the history when somebody removes its file or its folder under a running agent.
 
-// isInPlace reports whether the open file is still the one that its name leads to, at its full length.
+// isInPlace reports whether the open file is still the one that its name leads to, and has not been truncated since it was read.
+// Its last slot need only have begun, since load keeps the entry of a file that was found to end inside a slot.
 func (f *file) isInPlace() bool {
 	named, nameErr := os.Stat(f.Name())
 	opened, openErr := f.Stat()
@@ -70,7 +71,8 @@ func outsideDeletedMount(dir string) (string, error) {
 		return "", err
 	}
 	mount.Root = folder
-	onHost, found := fspath.New(stats.NewTable(stats.ParseMounts(hosts), time.Now()), mount.Device).ToHost(fspath.Through(mount, dir))
+	hostMounts, onFilesystem := stats.NewTable(stats.ParseMounts(hosts), time.Now()), fspath.Through(mount, dir)
+	onHost, found := fspath.New(hostMounts, mount.Device).ToHost(onFilesystem)
 	if !found {
 		return "", fmt.Errorf("the host's folder that is mounted at %s has been removed; restart the agent", dir)
 	}

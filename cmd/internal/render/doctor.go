@@ -92,9 +92,7 @@ func printRehearsal(p *page, r *fleet.Rehearsal, since time.Duration, all bool) 
 		p.shortTable(t, fewSpells, "For all, -o wide. Spells")
 	}
 	printByReason(p, "The rehearsal falls short on ", r.Gaps)
-	if r.Verdict != fleet.NoEvidence {
-		p.gap()
-		p.line("To enforce:")
-		p.line("  %s", r.Command)
-	}
+	p.gap()
+	p.line("To enforce:")
+	p.line("  %s", r.Command)
 }

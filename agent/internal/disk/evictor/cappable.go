@@ -30,14 +30,18 @@ func (e *Evictor) cappable(node source.Facts, known knownPod, device string, vol
 		}
 	}
 	// A cap refuses overwrites too, which could hurt data that outlives the pod, such as a database's.
-	mayWriteLastingData := mayWriteClaimOn(pod, device, volumes) || mayWriteHostPathOn(pod, device, node.Mounts)
+	mayWriteLastingData := mayWriteClaimOn(pod, device, volumes) || mayWriteHostPathOn(pod, device, node.Mounts) || mayWriteInlineVolume(pod)
 	return !mayWriteLastingData && !mayMount(pod)
 }
 
 // mayMount reports whether a container of a pod has CAP_SYS_ADMIN. A cap lets a process with that right create files, because the
 // runtime must create mount points. Such a pod could therefore create a file, fail to write it, and rename it, empty, over a good one.
 func mayMount(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), hasSysAdmin)
+	containers := slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers)
+	for _, debugger := range pod.Spec.EphemeralContainers {
+		containers = append(containers, corev1.Container(debugger.EphemeralContainerCommon))
+	}
+	return slices.ContainsFunc(containers, hasSysAdmin)
 }
 
 func hasSysAdmin(c corev1.Container) bool {
@@ -59,9 +63,9 @@ func mayWriteHostPathOn(pod *corev1.Pod, device string, mounts *stats.Table) boo
 		}
 		dir := path.Clean(v.HostPath.Path)
 		own, found := mounts.Containing(dir)
-		// A path on the root filesystem, such as /data, is often a symbolic link to another disk. Links are not read
-		// here, so such a path may be on any device.
-		mayBeAnywhere := !found || own.Point == "/"
+		// A path such as /data or /var/lib/db is often a symbolic link to another disk. Links are not read here, so a path
+		// may lead to any device, unless it is itself a mount point.
+		mayBeAnywhere := !found || own.Point != dir
 		mountsDeviceInside := func(m stats.Mount) bool { return fspath.Within(dir, m.Point) && m.Device.String() == device }
 		return mayBeAnywhere || own.Device.String() == device || slices.ContainsFunc(mounts.Mounts, mountsDeviceInside)
 	})
@@ -79,4 +83,10 @@ func mayWriteClaimOn(pod *corev1.Pod, device string, volumes []api.Volume) bool 
 		}
 	}
 	return false
+}
+
+// mayWriteInlineVolume reports whether a pod has a writable CSI volume with no claim. Only its driver knows where that is, and
+// whether it outlives the pod.
+func mayWriteInlineVolume(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(kube.WritableVolumes(pod), func(v corev1.Volume) bool { return v.CSI != nil && !ptr.Deref(v.CSI.ReadOnly, false) })
 }

@@ -182,7 +182,7 @@ func TestWhichHostPathsSpareAPodTheCap(t *testing.T) {
 	root, capped, other := stats.Device(1), stats.Device(2), stats.Device(3)
 	mounts := stats.NewTable([]stats.Mount{
 		{ID: 1, Device: root, Point: "/"}, {ID: 2, Parent: 1, Device: other, Point: "/var"},
-		{ID: 3, Parent: 2, Device: capped, Point: "/var/lib/kubelet"},
+		{ID: 3, Parent: 2, Device: capped, Point: "/var/lib/kubelet"}, {ID: 4, Parent: 1, Device: 4, Point: "/mnt/disk"},
 	}, time.Now())
 	for _, c := range []struct {
 		path     string
@@ -195,7 +195,9 @@ func TestWhichHostPathsSpareAPodTheCap(t *testing.T) {
 		{path: "/var/lib/kubelet/csi.sock", kind: corev1.HostPathSocket},
 		{path: "/var/lib/", spared: true},
 		{path: "/may-be-a-link", spared: true},
-		{path: "/var/log"},
+		{path: "/var/may-be-a-link", spared: true},
+		{path: "/var", spared: true},
+		{path: "/mnt/disk"},
 	} {
 		pod := &corev1.Pod{Spec: corev1.PodSpec{
 			Volumes:    []corev1.Volume{{Name: "v", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: c.path, Type: &c.kind}}}},
@@ -203,6 +205,19 @@ func TestWhichHostPathsSpareAPodTheCap(t *testing.T) {
 		}}
 		if got := mayWriteHostPathOn(pod, capped.String(), mounts); got != c.spared {
 			t.Errorf("%+v: spared is %v", c, got)
+		}
+	}
+}
+
+func TestADebuggerOrAnInlineVolumeSparesAPodTheCap(t *testing.T) {
+	debugger := corev1.EphemeralContainerCommon{SecurityContext: &corev1.SecurityContext{Privileged: new(true)}}
+	if !mayMount(&corev1.Pod{Spec: corev1.PodSpec{EphemeralContainers: []corev1.EphemeralContainer{{EphemeralContainerCommon: debugger}}}}) {
+		t.Error("a pod with a privileged debugger may be capped")
+	}
+	for _, readOnly := range []bool{false, true} {
+		inline := corev1.Volume{VolumeSource: corev1.VolumeSource{CSI: &corev1.CSIVolumeSource{ReadOnly: &readOnly}}}
+		if spared := mayWriteInlineVolume(&corev1.Pod{Spec: corev1.PodSpec{Volumes: []corev1.Volume{inline}}}); spared == readOnly {
+			t.Errorf("with readOnly %v, spared is %v", readOnly, spared)
 		}
 	}
 }

@@ -150,7 +150,7 @@ func TestAnImageKeepsTheLayersThatARemoteSnapshotterNamed(t *testing.T) {
 	s := &containerdStore{
 		Client: &Client{}, inventory: &Inventory{Layers: "/layers"}, namespace: "k8s.io", snapshotter: "stargz", referenced: map[snapshotKey]bool{},
 		snapshots: map[snapshotKey]snapshot{
-			key("sha256:base"): {1, key("")}, key("sha256:top"): {2, key("sha256:base")}, key("k8s.io/9/app"): {3, key("sha256:top")}, key("sha256:left"): {4, key("")},
+			key("sha256:base"): {id: 1, parent: key("")}, key("sha256:top"): {id: 2, parent: key("sha256:base")}, key("k8s.io/9/app"): {id: 3, parent: key("sha256:top")}, key("sha256:left"): {id: 4, parent: key("")},
 		},
 	}
 	for name, want := range map[string][]string{"sha256:top": {"/layers/2", "/layers/1"}, "app": {"/layers/3", "/layers/2", "/layers/1"}} {

@@ -28,7 +28,7 @@ func withClosingQuote(name string) []string { return []string{name + `"`, name +
 // releaseStep matches the kubelet's names for the steps of a release.
 var releaseStep = regexp.MustCompile(`(UnmountVolume|UnmountDevice|UnmapVolume|UnmapDevice|GetDeviceMountRefs|error cleaning subPath)`)
 
-// lastError returns the last error about releasing a volume, unless that step has since succeeded.
+// lastError returns the last error about releasing a volume, unless some step has since succeeded for it.
 func (l kubeletLog) lastError(v kubelet.Volume, pods []string) string {
 	var names []string
 	if v.Handle != "" {
@@ -69,7 +69,7 @@ func (l kubeletLog) lastMountError(t ArrivalTarget) string {
 	}
 	names := withClosingQuote(name)
 	if !kubelet.IsCSI(t.Driver) && !kubelet.IsNodeLocal(t.Driver) {
-		names = append(names, `for volume "`+t.Name+`" `) // The unique name of an in-tree disk is its plugin's own invention.
+		names = append(names, `for volume "`+t.Name+`" `, `for volume \"`+t.Name+`\" `) // The unique name of an in-tree disk is its plugin's own invention.
 		if t.IsInline {
 			l.lines = slices.DeleteFunc(slices.Clone(l.lines), func(line string) bool { return !strings.Contains(line, t.PodUID) })
 		}
