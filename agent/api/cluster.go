@@ -59,10 +59,16 @@ const (
 // Action is what to do with one node's machine.
 type Action string
 
-// The actions.
+// The actions. They are advice: Plimsoll replaces no machine.
 const (
-	ActionNone    Action = "None"
+	// ActionNone means no opinion. The node's lease is fresh, or it has expired with no sign of why, and whatever
+	// replaces silent machines may go ahead as usual.
+	ActionNone Action = "None"
+	// ActionProtect means that the machine should not be replaced yet. It fell silent while healthy, together with many
+	// others, so the network is the likelier fault. The observer can mark such a Node so that its machine is kept. After
+	// a timeout the action goes back to None.
 	ActionProtect Action = "Protect"
+	// ActionReplace means that the lease has expired on a node that was unhealthy before.
 	ActionReplace Action = "Replace"
 )
 

@@ -19,7 +19,7 @@ func (r *Report) SpaceOf(v Volume) (Filesystem, bool) {
 	own := Filesystem{Inodes: fs.Inodes, InodesFree: fs.InodesFree}
 	if folder := v.Folder; folder != nil {
 		own.Time, own.UsedBytes, own.CapacityBytes = folder.Time, &folder.UsedBytes, folder.CapacityBytes
-		own.BytesPerSecond, own.SustainedBytesPerSecond = folder.BytesPerSecond, folder.BytesPerSecond
+		own.BytesPerSecond = folder.BytesPerSecond // Only this recent rate is known of a folder, and no sustained one.
 		if folder.CapacityBytes != nil && fs.AvailableBytes != nil {
 			own.AvailableBytes = new(min(max(*folder.CapacityBytes-folder.UsedBytes, 0), *fs.AvailableBytes))
 		}

@@ -128,9 +128,9 @@ func (a *arrival) advance(s sighting, now time.Time) {
 	if isFirstSighting := a.fingerprint == ""; !isFirstSighting {
 		a.progressAt = now
 		if a.timeline[len(a.timeline)-1].Phase != s.facts.Phase {
-			// Clip makes append copy the timeline, to which a published report still refers.
-			kept := slices.Clip(a.timeline[:min(len(a.timeline), maxSteps-1)])
-			a.timeline = append(kept, api.Step{Phase: s.facts.Phase, Time: now})
+			// Concat copies the timeline, to which a published report still refers.
+			kept := a.timeline[:min(len(a.timeline), maxSteps-1)]
+			a.timeline = slices.Concat(kept, []api.Step{{Phase: s.facts.Phase, Time: now}})
 		}
 	}
 	if a.stuck {

@@ -2,6 +2,7 @@ package volumes
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -97,7 +98,7 @@ func (vol *trackedVolume) extendTimeline(node source.Facts) {
 		vol.Timeline, vol.progressAt = []api.Step{{Phase: vol.phase, Time: began}}, began
 	case vol.Timeline[len(vol.Timeline)-1].Phase != vol.phase:
 		kept := vol.Timeline[:min(len(vol.Timeline), maxSteps-1)]
-		vol.Timeline, vol.progressAt = append(kept, api.Step{Phase: vol.phase, Time: node.Now}), node.Now
+		vol.Timeline, vol.progressAt = slices.Concat(kept, []api.Step{{Phase: vol.phase, Time: node.Now}}), node.Now
 	}
 }
 

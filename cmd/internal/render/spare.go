@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/cmd/internal/fleet"
 	"github.com/plimsoll-io/plimsoll/internal/text"
 )
@@ -22,7 +23,8 @@ func Spare(s fleet.Spare, all bool, width int) string {
 	p.table(kinds)
 	nodes := table{header: []string{"NODE", "SAFE", "AFTER A LOOK", "MOSTLY"}, right: []int{1, 2}}
 	for _, node := range s.Nodes {
-		nodes.row(node.Name, text.Bytes(node.SafeBytes), text.Bytes(node.DoubtfulBytes), string(node.Kinds[0].Kind))
+		mostly := highestFirst(node.Kinds, func(of api.Spare) int64 { return of.SafeBytes + of.DoubtfulBytes })[0]
+		nodes.row(node.Name, text.Bytes(node.SafeBytes), text.Bytes(node.DoubtfulBytes), string(mostly.Kind))
 	}
 	p.fleetRows(nodes, all, "nodes")
 	p.gap()

@@ -39,7 +39,9 @@ func (j *journal) announceCaps(capped []eviction.CappedPod, record records.Recor
 	for _, c := range capped {
 		pod, wasCapped := before[c]
 		if !wasCapped {
-			pod = pods[c.UID].object
+			if pod = pods[c.UID].object; pod == nil {
+				continue // The pod has gone, and its cap is about to be lifted.
+			}
 			j.announceCap(record, pod)
 			added++
 		}

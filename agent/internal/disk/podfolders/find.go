@@ -22,7 +22,7 @@ const (
 	emptyDirs = "volumes/kubernetes.io~empty-dir"
 	// MaxEmptyDirs bounds a pod's parts, since a manifest can hold thousands of emptyDirs.
 	MaxEmptyDirs = 128
-	// A pod with more than MaxEmptyDirs gets one part for all of them together, and AllEmptyDirs is its name.
+	// AllEmptyDirs names the one part that a pod with more than MaxEmptyDirs gets for all of them together.
 	AllEmptyDirs = "*"
 )
 

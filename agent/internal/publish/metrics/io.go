@@ -26,7 +26,7 @@ var (
 		describe("disk_io_request_seconds_total", "The time of those requests, added up. Its rate is the length of the queue.", "device"),
 	}
 	ioTime      = describe("io_sample_timestamp_seconds", "When the counters of I/O were read. They are not read again until the disks have moved by 1 MiB.")
-	ioSuffering = describe("disk_slow_pods", "How many pods have waited for a slow disk for 30 s. The culprit is a pod as namespace/name, a unit, or empty.", "device", "cause", "culprit")
+	ioSuffering = describe("disk_slow_pods", "How many pods wait for a disk that has been slow for 30 s. The culprit is a pod as namespace/name, a unit, or empty.", "device", "cause", "culprit")
 )
 
 func (m ioMetrics) write(s *scrape, count api.IOCount, knowsWaits bool, labels ...string) {

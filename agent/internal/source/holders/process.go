@@ -69,8 +69,9 @@ func ignoresTerm(status string) bool {
 		switch hasTerm := mask&(1<<(unix.SIGTERM-1)) != 0; name {
 		case "SigIgn:":
 			ignored = hasTerm
-		case "SigCgt:":
-			caught = hasTerm
+		case "SigCgt:", "SigBlk:":
+			// An init such as tini has no handler. It blocks the signal, and then waits for it.
+			caught = caught || hasTerm
 		case "NSpid:":
 			isInit = strings.HasSuffix("\t"+value, "\t1")
 		}

@@ -154,7 +154,7 @@ func TestAFolderThatIsFillingSoonHasItsNewCapacity(t *testing.T) {
 		})
 		go w.Run(t.Context())
 		report := &api.Report{Disks: []api.Disk{{DeviceNumber: "8:1", Owners: []api.Owner{
-			{Kind: api.OwnerClaim, Name: "shop/data", Pods: []string{"shop/db"}, Time: began, UsedBytes: 600},
+			{Kind: api.OwnerClaim, Detail: api.ClaimDetail + "pv", Name: "shop/data", Pods: []string{"shop/db"}, Time: began, UsedBytes: 600},
 		}}}}
 		var folder *api.ClaimFolder
 		for ; time.Since(began) < 90*time.Second; time.Sleep(time.Second) {

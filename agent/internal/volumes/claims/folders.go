@@ -39,9 +39,10 @@ func (w *Watch) folderOf(v api.Volume, report *api.Report) *api.ClaimFolder {
 	return nil
 }
 
-// isClaimInUse reports whether a line of the ledger is a claim that a pod uses, and that has been measured.
+// isClaimInUse reports whether a line of the ledger is a claim that a pod uses, and that has been measured. What a
+// later mount has hidden of a claim has a line too, but another Detail.
 func isClaimInUse(o api.Owner) bool {
-	return o.Kind == api.OwnerClaim && len(o.Pods) > 0 && !o.Time.IsZero()
+	return o.Kind == api.OwnerClaim && strings.HasPrefix(o.Detail, api.ClaimDetail) && len(o.Pods) > 0 && !o.Time.IsZero()
 }
 
 // folderFrom joins a claim's line in the ledger with its capacity.
