@@ -12,7 +12,6 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/internal/harness/lab"
-	"github.com/plimsoll-io/plimsoll/internal/harness/testenv"
 	"github.com/plimsoll-io/plimsoll/internal/harness/workloads"
 )
 
@@ -34,13 +33,17 @@ func TestVirtualOrdinaryWorkMakesNoDiskSlow(t *testing.T) {
 
 	checkWorkloads := func() {
 		for _, pod := range pods {
-			testenv.Must(t, workloads.Check(l, pod))
+			if err := workloads.Check(l, pod); err != nil {
+				t.Error(err)
+			}
 		}
 	}
-	checkWorkloads() // A workload that cannot start should not take the hour to show.
+	if checkWorkloads(); t.Failed() {
+		return // A workload that cannot start should not take the hour to show.
+	}
 	for end := time.Now().Add(*ordinaryFor); time.Now().Before(end); time.Sleep(10 * time.Second) {
 		for _, d := range l.Report().SlowDisks {
-			t.Logf("%s: %s %s", d.Device, d.Verdict.Cause, d.Verdict.Evidence)
+			t.Logf("%s %s: %s %s", time.Now().Format(time.TimeOnly), d.Device, d.Verdict.Cause, d.Verdict.Evidence)
 		}
 	}
 	l.WaitRunning(pulled)
