@@ -104,6 +104,14 @@ func TestVirtualVolumeHeldByAPodAndAUnit(t *testing.T) {
 	}
 	j.wantEvidence(v, "unit "+unit)
 	waitKubeletError(n.Lab, j.vol.PV, "device or resource busy")
+	// The remedy ends the host's process, and says to ask again for the pod.
+	j.Run("bash", "-c", v.Command)
+	j.Eventually("the remedy for the pod", func() error {
+		if v = j.see(api.PhaseUnpublish, api.CauseProcessHolder); !strings.Contains(v.Command, "delete pod/shipper") {
+			return fmt.Errorf("the command is %q", v.Command)
+		}
+		return nil
+	})
 	j.applyRemedy(v)
 	n.wantKeptOnDisk(j.vol.Image)
 }

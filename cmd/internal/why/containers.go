@@ -40,6 +40,24 @@ func (q *Inquiry) failingContainers(pod *corev1.Pod) (problems []Problem) {
 	return problems
 }
 
+// betweenCrashes returns the storage problems of the containers that run now, but will probably end as they did before. A
+// container in a crash loop with no readiness probe is ready between its crashes. It counts until it has outlived its last run.
+func (q *Inquiry) betweenCrashes(pod *corev1.Pod) (problems []Problem) {
+	const margin = 30 * time.Second
+	for _, c := range statusesOf(pod) {
+		last := c.LastTerminationState.Terminated
+		keepsFailing := c.RestartCount > 1 && last != nil && last.ExitCode != 0
+		if !keepsFailing || !isRunning(c) {
+			continue
+		}
+		lastRun := min(last.FinishedAt.Sub(last.StartedAt.Time), complaintLasts)
+		if q.now.Sub(c.State.Running.StartedAt.Time) < lastRun+margin {
+			problems = append(problems, q.crashing(pod, c, last)...)
+		}
+	}
+	return slices.DeleteFunc(problems, func(p Problem) bool { return p.Realm != Storage })
+}
+
 // cannotBeMade returns the problem of a container that waits for a reason such as CreateContainerError or ErrImagePull.
 func (q *Inquiry) cannotBeMade(pod *corev1.Pod, container string, waiting corev1.ContainerStateWaiting) Problem {
 	p := Problem{

@@ -36,6 +36,9 @@ func (q *Inquiry) pod(pod *corev1.Pod) finding {
 		if pod.Status.Phase == corev1.PodPending && !slices.ContainsFunc(statusesOf(pod), isRunning) {
 			return q.starting(pod)
 		}
+		if problems := q.betweenCrashes(pod); len(problems) > 0 {
+			return finding{summary: "has just been restarted, and keeps ending", problems: append(problems, q.nodeDisk(pod)...)}
+		}
 		return q.running(pod)
 	})
 }

@@ -202,6 +202,18 @@ func TestASubPathIsComparedAsAPath(t *testing.T) {
 	}
 }
 
+func TestAPodBetweenTwoCrashesGetsNoAllClearUntilItOutlivesTheLast(t *testing.T) {
+	for runningFor, want := range map[time.Duration]why.State{time.Second: why.Stuck, time.Minute: why.Healthy} {
+		a, whole := healthyWith(objects{"log": "write /data/a: No space left on device", pod: fmt.Sprintf(`spec: {%s}, status: {phase: Running,
+			conditions: [{type: Ready, status: "True"}], containerStatuses: [{name: app, ready: true, restartCount: 3, state: {running: {startedAt: %q}},
+			lastState: {terminated: {exitCode: 1, startedAt: "2020-01-01T00:00:00Z", finishedAt: "2020-01-01T00:00:05Z"}}}]}`,
+			mountsData, time.Now().Add(-runningFor).Format(time.RFC3339))}).ask(t, pod)
+		if a.State != want {
+			t.Errorf("after %s: %s", runningFor, whole)
+		}
+	}
+}
+
 func TestWordsThatNoRuleKnowsAreQuoted(t *testing.T) {
 	for reason, step := range map[string]why.Step{"FailedMount": why.Mount, "FailedMapVolume": why.Mount, "FailedAttachVolume": why.Attach, "FailedCreatePodSandBox": why.Start} {
 		const words = "the moon is in the wrong phase"
