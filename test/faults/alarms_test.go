@@ -110,7 +110,7 @@ func TestForecastOfARefill(t *testing.T) {
 	const rate = 15 << 20
 	u := newUntidy(t, "ext4")
 	u.leave(700)
-	u.CreateDeployment(u.NewPod("hog", writes("/d", rate>>10), lab.WithEmptyDir("d")))
+	u.CreateDeployment(u.NewPod("hog", writes("/d", rate>>10), lab.WithEmptyDir("d"), toleratingTheTaint))
 	var fs api.Filesystem
 	secondsLeft := func() float64 { return float64(*fs.AvailableBytes-*fs.LineBytes) / rate }
 	for _, reached := range []func(api.Report) bool{

@@ -216,12 +216,15 @@ func TestUntidyHogOfSmallFilesOnXFS(t *testing.T) {
 	newUntidy(t, "xfs").hogGoes(`while sleep 0.2; do for _ in $(seq 250); do printf %4000s x >/d/$((i += 1)); done; done`)
 }
 
+// toleratingTheTaint lets an evicted pod's replacement come back to the node, which the agent taints to keep it away.
+func toleratingTheTaint(pod *corev1.Pod) {
+	pod.Spec.Tolerations = append(pod.Spec.Tolerations, corev1.Toleration{Key: api.Taint, Operator: corev1.TolerationOpExists})
+}
+
 func TestUntidyHogThatKeepsComingBack(t *testing.T) {
 	u := newUntidy(t, "ext4")
 	u.leave(200)
-	pod := u.NewPod("hog", writes("/d", hogRate), lab.WithEmptyDir("d"))
-	pod.Spec.Tolerations = append(pod.Spec.Tolerations, corev1.Toleration{Key: api.Taint, Operator: corev1.TolerationOpExists})
-	u.CreateDeployment(pod)
+	u.CreateDeployment(u.NewPod("hog", writes("/d", hogRate), lab.WithEmptyDir("d"), toleratingTheTaint))
 	testenv.Within(t, 2*testenv.Patience, "a fourth hog to go", func() error {
 		if u.Report().Eviction.Totals.Evictions < 4 {
 			return errors.New("fewer have")
