@@ -224,7 +224,8 @@ func toleratingTheTaint(pod *corev1.Pod) {
 func TestUntidyHogThatKeepsComingBack(t *testing.T) {
 	u := newUntidy(t, "ext4")
 	u.leave(200)
-	u.CreateDeployment(u.NewPod("hog", writes("/d", hogRate), lab.WithEmptyDir("d"), toleratingTheTaint))
+	pod := u.NewPod("hog", writes("/d", hogRate), lab.WithEmptyDir("d"), toleratingTheTaint)
+	u.CreateDeployment(pod)
 	testenv.Within(t, 2*testenv.Patience, "a fourth hog to go", func() error {
 		if u.Report().Eviction.Totals.Evictions < 4 {
 			return errors.New("fewer have")
