@@ -85,8 +85,8 @@ func TestSlowWhyAHolderHasGoneAndTheAgentRestarts(t *testing.T) {
 func TestSlowWhyAMigratedVolumeIsNotAttached(t *testing.T) {
 	l := lab.Shared(t)
 	l.Apply(fmt.Sprintf(`{"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": %[1]q},
-		"spec": {"awsElasticBlockStore": {"volumeID": "vol-0123"}, "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}}}
-		{"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data", "namespace": %[1]q},
+		"spec": {"awsElasticBlockStore": {"volumeID": "vol-0123"}, "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}}}`, l.Namespace))
+	l.Apply(fmt.Sprintf(`{"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data", "namespace": %[1]q},
 		"spec": {"storageClassName": "", "volumeName": %[1]q, "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}}`, l.Namespace))
 	l.Create(l.NewPod("waits", "", lab.WithClaim("data")))
 	testenv.Within(t, 2*testenv.Patience, "the driver to be named", func() error {

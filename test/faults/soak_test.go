@@ -52,7 +52,8 @@ func TestSoak(t *testing.T) {
 		for name := range soakSlack {
 			value, _ := metrics.Sum(name)
 			if name == "series" {
-				value = float64(strings.Count(metrics.Text, "\nplimsoll_"))
+				// The series of lost pods are for the last 15 min, so their number goes with the pace of the rounds.
+				value = float64(strings.Count(metrics.Text, "\nplimsoll_") - strings.Count(metrics.Text, "\nplimsoll_pod_lost_"))
 			}
 			readings[name] = append(readings[name], value)
 		}
@@ -62,7 +63,12 @@ func TestSoak(t *testing.T) {
 	}
 	median := func(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 	for name, values := range readings {
-		early, late := median(values[rounds/4:rounds/2]), median(values[rounds*3/4:])
+		typical := median
+		if name == "series" {
+			// A scrape often still has the round's last pods, with about ten series each. A leak raises the least count too.
+			typical = slices.Min[[]float64]
+		}
+		early, late := typical(values[rounds/4:rounds/2]), typical(values[rounds*3/4:])
 		t.Logf("%d rounds: %s went from %.0f to %.0f", rounds, name, early, late)
 		if early == 0 || late-early > soakSlack[name] {
 			t.Errorf("%s is not flat: %v", name, values)
