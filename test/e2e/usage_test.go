@@ -66,16 +66,20 @@ func TestUsageCountsEveryPartOfAPod(t *testing.T) {
 	waitUsage(l, pod, "EmptyDir=0 Layer=0 Logs=0")
 	l.Run("touch", lab.EmptyDirPath(pod, "scratch")+"/go")
 	found := waitUsage(l, pod, "EmptyDir=5 Layer=4 Logs=1 DeletedOpen=3 HostPath=6")
-	if used := *found.UsedBytes >> 20; used != 13 || found.Name != pod.Name || found.Namespace != pod.Namespace {
-		t.Errorf("%s/%s uses %d MiB, want 13 for %s", found.Namespace, found.Name, used, pod.Name)
+	// On XFS the log can have up to 1 MiB allocated ahead of its end, which can take the sum past the next whole mebibyte.
+	isTheSum := func(bytes int64) bool { return bytes >= 13<<20 && bytes < 14<<20+256<<10 }
+	if !isTheSum(*found.UsedBytes) || found.Name != pod.Name || found.Namespace != pod.Namespace {
+		t.Errorf("%s/%s uses %d bytes, want 13 to 14 MiB for %s", found.Namespace, found.Name, *found.UsedBytes, pod.Name)
 	}
 	if usage := l.Report().Usage; usage.Method != api.MethodNotify {
 		t.Errorf("pods are measured by %s: %s", usage.Method, usage.Reason)
 	}
 
 	metrics := l.Scrape()
+	if used, _ := metrics.Sum("plimsoll_pod_ephemeral_used_bytes", "uid", string(pod.UID)); !isTheSum(int64(used)) {
+		t.Errorf("the metric of the pod's usage is %v, want 13 to 14 MiB", used)
+	}
 	for name, want := range map[string]int{
-		"plimsoll_pod_ephemeral_used_bytes":        13,
 		"plimsoll_pod_ephemeral_limit_bytes":       100,
 		"plimsoll_container_ephemeral_used_bytes":  5,
 		"plimsoll_container_ephemeral_limit_bytes": 100,
