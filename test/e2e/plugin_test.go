@@ -184,7 +184,7 @@ func askWithRunFull(t *testing.T, d desk, b *lab.Lab) {
 	d.hears(t, "status "+b.NodeName+" -o wide", "quiet")
 	d.hears(t, "du node/"+b.NodeName, "FREES")
 	d.hears(t, "du quiet -n "+pod.Namespace, "greeting")
-	d.hears(t, "why quiet -n "+pod.Namespace, "nothing was found wrong")
+	d.hears(t, "why quiet -n "+pod.Namespace, "is running and ready", "the runtime's state (/run) is")
 	d.hears(t, "history "+b.NodeName, "DiskPressure")
 	d.hears(t, "top "+b.NodeName, "quiet")
 	if r := d.Plugin("nodes", "-o", "json"); !slices.ContainsFunc(nodesOf(t, r), func(n fleetNode) bool { return n.Name == b.NodeName && len(n.Disks) > 0 }) {

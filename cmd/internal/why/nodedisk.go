@@ -101,7 +101,7 @@ func (q *Inquiry) diskConditions(name string) (problems []Problem) {
 	add(Run, "A disk of its node "+name+" has failed, or does not answer.",
 		do("See which disk it is. If it does not recover, drain the node.", text.FromDesk("status", "", name)),
 		api.FilesystemFaulted, api.FilesystemUnresponsive)
-	add(Fill, "A disk of its node "+name+" is short of space, so pods may be evicted from there.",
+	add(Fill, "A disk of its node "+name+" is short of space, so pods may be evicted from there, or fail to start.",
 		do("See what fills it, and what can be freed.", text.FromDesk("du", "", name)),
 		api.FilesystemNearlyFull, api.ConditionType(corev1.NodeDiskPressure))
 	return problems
