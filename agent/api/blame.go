@@ -6,17 +6,21 @@ import (
 	"slices"
 )
 
-// GrowthShare returns an owner's growth as a share of the disk: 5 GiB on a disk of 100 GiB is 0.05. If the disk was
-// fuller in inodes than in bytes, it goes by inodes. Less than a thousandth is noise, and gives 0.
-func (d DiskHistory) GrowthShare(owner Grown) float64 {
-	grew, capacity := owner.GrewBytes, d.CapacityBytes
-	if d.wasShorterOfInodes() {
-		grew, capacity = owner.GrewInodes, d.Inodes
+// GrowthShares returns a function that gives an owner's growth as a share of the disk: 5 GiB on a disk of 100 GiB is 0.05.
+// If the disk was fuller in inodes than in bytes, it goes by inodes. Less than a thousandth is noise, and gives 0. The
+// disk's samples are read once, here, so the function is cheap enough to sort by.
+func (d DiskHistory) GrowthShares() func(Grown) float64 {
+	byInodes := d.wasShorterOfInodes()
+	return func(owner Grown) float64 {
+		grew, capacity := owner.GrewBytes, d.CapacityBytes
+		if byInodes {
+			grew, capacity = owner.GrewInodes, d.Inodes
+		}
+		if capacity <= 0 || grew < capacity/1000 {
+			return 0
+		}
+		return float64(grew) / float64(capacity)
 	}
-	if capacity <= 0 || grew < capacity/1000 {
-		return 0
-	}
-	return float64(grew) / float64(capacity)
 }
 
 func (d DiskHistory) wasShorterOfInodes() bool {
@@ -38,20 +42,20 @@ func (d DiskHistory) Blamed() Grown {
 	if len(d.Owners) == 0 {
 		return Grown{}
 	}
-	first := d.Owners[0]
+	first, share := d.Owners[0], d.GrowthShares()
 	late := slices.MaxFunc(d.Owners, func(a, b Grown) int { return cmp.Compare(a.LatelyBytes, b.LatelyBytes) })
-	isLatecomer := late.LatelyBytes > max(first.LatelyBytes, first.GrewBytes/4) && d.GrowthShare(late) > 0
+	isLatecomer := late.LatelyBytes > max(first.LatelyBytes, first.GrewBytes/4) && share(late) > 0
 	if isLatecomer && !d.wasShorterOfInodes() {
 		return late.withName()
 	}
 
 	// Owners of one kind tie, and MaxFunc then returns the first of them, which is the one that grew most.
 	leader := slices.MaxFunc(d.Owners, func(a, b Grown) int {
-		sumA, _ := d.growthOfKind(a.Kind)
-		sumB, _ := d.growthOfKind(b.Kind)
-		return cmp.Compare(d.GrowthShare(sumA), d.GrowthShare(sumB))
+		sumA, _ := d.growthOfKind(a.Kind, share)
+		sumB, _ := d.growthOfKind(b.Kind, share)
+		return cmp.Compare(share(sumA), share(sumB))
 	}).withName()
-	if crowd, count := d.growthOfKind(leader.Kind); leader.Kind != first.Kind && count > 1 {
+	if crowd, count := d.growthOfKind(leader.Kind, share); leader.Kind != first.Kind && count > 1 {
 		crowd.Name = fmt.Sprintf("%s and %d more like it", leader.Name, count-1)
 		return crowd
 	}
@@ -59,9 +63,9 @@ func (d DiskHistory) Blamed() Grown {
 }
 
 // growthOfKind adds up the owners of one kind that grew by more than noise.
-func (d DiskHistory) growthOfKind(kind OwnerKind) (sum Grown, count int) {
+func (d DiskHistory) growthOfKind(kind OwnerKind, share func(Grown) float64) (sum Grown, count int) {
 	for _, owner := range d.Owners {
-		if owner.Kind == kind && d.GrowthShare(owner) > 0 {
+		if owner.Kind == kind && share(owner) > 0 {
 			sum.GrewBytes += owner.GrewBytes
 			sum.GrewInodes += owner.GrewInodes
 			count++

@@ -1,13 +1,11 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/plimsoll-io/plimsoll/agent"
-	"github.com/plimsoll-io/plimsoll/cmd/internal/cli"
 )
 
 func newCleanupCommand(o *options) *cobra.Command {
@@ -20,8 +18,8 @@ func newCleanupCommand(o *options) *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// With --node-name=$UNSET the command would otherwise clean every node.
-			if cmd.Flags().Changed("node-name") && o.nodeFlag == "" {
-				return cli.UsageError(errors.New("--node-name is empty"))
+			if err := o.refuseEmptyNodeName(cmd); err != nil {
+				return err
 			}
 			changed, err := agent.Cleanup(cmd.Context(), o.config.Kubeconfig, o.namedNode())
 			for _, name := range changed {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -69,6 +70,14 @@ func (o *options) prepareOnNode(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	return fmt.Errorf("%w.\nTo ask that node's agent, run: %s", err, text.FromDesk(cmd.Name(), cmd.Flags().Arg(0), o.config.NodeName))
+}
+
+// refuseEmptyNodeName catches --node-name=$UNSET, for the commands on which leaving the flag out means something else.
+func (o *options) refuseEmptyNodeName(cmd *cobra.Command) error {
+	if cmd.Flags().Changed("node-name") && o.nodeFlag == "" {
+		return cli.UsageError(errors.New("--node-name is empty"))
+	}
+	return nil
 }
 
 // startLog sends the log, client-go's included, to out. Call flush before exiting.

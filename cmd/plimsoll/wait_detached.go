@@ -38,8 +38,8 @@ func newWaitDetachedCommand(o *options) *cobra.Command {
 			return err
 		}
 		// With --node-name=$UNSET the command would otherwise wait on this machine, or the one in NODE_NAME.
-		if flags.Changed("node-name") && o.nodeFlag == "" {
-			return cli.UsageError(errors.New("--node-name is empty"))
+		if err := o.refuseEmptyNodeName(cmd); err != nil {
+			return err
 		}
 		// A node that is named is taken to be another machine, unless flags also say where its folders are.
 		wait.OnNode = !flags.Changed("node-name") || flags.Changed("host-root") || flags.Changed("kubelet-root")

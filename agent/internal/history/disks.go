@@ -123,7 +123,7 @@ func thin(samples []api.DiskSample) []api.DiskSample {
 // each figure, since it may have shrunk or been evicted since. The result has up to maxGrown owners that grew, those
 // that grew most first, and then the maxLargest largest of the others.
 func merge(disk api.DiskHistory, before, now []api.Grown) []api.Grown {
-	all, share := slices.Clone(before), disk.GrowthShare
+	all, share := slices.Clone(before), disk.GrowthShares()
 	for _, g := range now {
 		i := slices.IndexFunc(all, func(b api.Grown) bool { return b.Kind == g.Kind && b.Name == g.Name })
 		if i < 0 {

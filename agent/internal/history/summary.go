@@ -39,7 +39,7 @@ func pressureSummary(disks []api.DiskHistory) string {
 		who.Name += ", a hostPath of " + disk.Owners[i].Detail + ","
 	}
 	switch {
-	case disk.GrowthShare(who) == 0:
+	case disk.GrowthShares()(who) == 0:
 		return summary + "; " + who.Name + " held " + text.Bytes(ptr.Deref(who.UsedBytes, 0))
 	case inodes > bytes && who.GrewInodes > 0:
 		return summary + "; " + who.Name + " added " + text.Count(who.GrewInodes) + " files"

@@ -187,11 +187,15 @@ func (r Reader) isMultipath(name string) bool {
 	return strings.HasPrefix(name, "dm-") && strings.HasPrefix(r.Attribute(name, "dm/uuid"), "mpath-")
 }
 
+// isReconnecting reads the state of a device or a controller. "blocked" is SCSI's word for it, and the other two are NVMe's.
+func isReconnecting(state string) bool {
+	return slices.Contains([]string{"blocked", "connecting", "resetting"}, state)
+}
+
 // readState fills in what depends on the kind of device.
 func (r Reader) readState(d *Device) {
 	if !strings.HasPrefix(d.Name, "dm-") {
-		// "blocked" is SCSI's word for the state, and the other two are an NVMe controller's.
-		if slices.Contains([]string{"blocked", "connecting", "resetting"}, r.Attribute(d.Name, "device/state")) {
+		if isReconnecting(r.Attribute(d.Name, "device/state")) {
 			d.Stop = Reconnecting
 		}
 		// With its statistics switched off a busy disk can show requests in flight, and never a completed one.

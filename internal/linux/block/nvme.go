@@ -17,7 +17,7 @@ func (r Reader) readControllers(d *Device) {
 		if r.Attribute(d.Name, controller+"/transport") != "pcie" {
 			d.Shared = true
 		}
-		if state := r.Attribute(d.Name, controller+"/state"); state == "connecting" || state == "resetting" {
+		if isReconnecting(r.Attribute(d.Name, controller+"/state")) {
 			reconnecting++
 		}
 	}
