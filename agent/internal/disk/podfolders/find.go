@@ -5,6 +5,8 @@ package podfolders
 import (
 	"cmp"
 	"context"
+	"errors"
+	"io/fs"
 	"log/slog"
 	"maps"
 	"os"
@@ -87,6 +89,8 @@ type Finder struct {
 	criFolder string
 	// modified is when the kubelet's folders of pods and of logs were last modified.
 	modified [2]time.Time
+	// listed has the subfolders of each folder that this search has listed, and listedBefore those of the last search.
+	listed, listedBefore map[string][]string
 }
 
 // New returns a Finder. It calls learnt when the runtime has told it something that another search would show.
@@ -120,6 +124,7 @@ func (f *Finder) Changed(in Input) bool {
 // Search returns the pods in the order of their UIDs.
 func (f *Finder) Search(in Input) []Pod {
 	pods := podSet{}
+	f.listed, f.listedBefore = map[string][]string{}, f.listed
 	f.findPodFolders(in, pods)
 	f.findLogs(in, pods)
 	f.findLayers(in, f.containerd.layers(in), pods)
@@ -200,12 +205,17 @@ func (f *Finder) subfolders(mounts *stats.Table, dir string) []string {
 	if dir == "" || mounts.KindOnPath(dir) != stats.Local {
 		return nil
 	}
-	entries, _ := os.ReadDir(f.host.Path(dir)) // Most pods have no emptyDirs, and any may go meanwhile.
+	entries, err := os.ReadDir(f.host.Path(dir))
 	var names []string
 	for _, entry := range entries {
 		if entry.IsDir() {
 			names = append(names, entry.Name())
 		}
 	}
+	// Most pods have no emptyDirs, and any folder may go meanwhile. Any other failure does not show that a folder has gone.
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		names = f.listedBefore[dir]
+	}
+	f.listed[dir] = names
 	return names
 }
