@@ -41,7 +41,7 @@ type settings struct {
 	PodLogsDir                   string            `json:"podLogsDir"`
 	ContainerRuntimeEndpoint     string            `json:"containerRuntimeEndpoint"`
 
-	// nulls holds the fields that are given as null, by which a drop-in removes a whole map.
+	// nulls holds the fields that are given as null, by which a drop-in removes a setting or a whole map.
 	nulls []string
 }
 
@@ -69,7 +69,7 @@ func parseSettings(data []byte) (settings, error) {
 // merge applies a drop-in. Maps are merged key by key, and a null removes its key.
 func (s *settings) merge(dropIn settings) {
 	overlay := func(base *map[string]string, over map[string]string, name string) {
-		if *base == nil || slices.Contains(dropIn.nulls, name) {
+		if *base == nil || dropIn.isNull(name) {
 			*base = map[string]string{}
 		}
 		maps.Copy(*base, over)
@@ -80,11 +80,21 @@ func (s *settings) merge(dropIn settings) {
 	overlay(&s.EvictionSoft, dropIn.EvictionSoft, "evictionSoft")
 	overlay(&s.EvictionSoftGracePeriod, dropIn.EvictionSoftGracePeriod, "evictionSoftGracePeriod")
 	overlay(&s.EvictionMinimumReclaim, dropIn.EvictionMinimumReclaim, "evictionMinimumReclaim")
-	s.EvictionMaxPodGracePeriod = cmp.Or(dropIn.EvictionMaxPodGracePeriod, s.EvictionMaxPodGracePeriod)
-	s.ImageMinimumGCAge = cmp.Or(dropIn.ImageMinimumGCAge, s.ImageMinimumGCAge)
-	s.ImageGCHighThresholdPercent = cmp.Or(dropIn.ImageGCHighThresholdPercent, s.ImageGCHighThresholdPercent)
-	s.PodLogsDir = cmp.Or(dropIn.PodLogsDir, s.PodLogsDir)
-	s.ContainerRuntimeEndpoint = cmp.Or(dropIn.ContainerRuntimeEndpoint, s.ContainerRuntimeEndpoint)
+	overlayValue(&s.EvictionMaxPodGracePeriod, dropIn.EvictionMaxPodGracePeriod, dropIn.isNull("evictionMaxPodGracePeriod"))
+	overlayValue(&s.ImageMinimumGCAge, dropIn.ImageMinimumGCAge, dropIn.isNull("imageMinimumGCAge"))
+	overlayValue(&s.ImageGCHighThresholdPercent, dropIn.ImageGCHighThresholdPercent, dropIn.isNull("imageGCHighThresholdPercent"))
+	overlayValue(&s.PodLogsDir, dropIn.PodLogsDir, dropIn.isNull("podLogsDir"))
+	overlayValue(&s.ContainerRuntimeEndpoint, dropIn.ContainerRuntimeEndpoint, dropIn.isNull("containerRuntimeEndpoint"))
+}
+
+func (s *settings) isNull(field string) bool { return slices.Contains(s.nulls, field) }
+
+// overlayValue applies a drop-in's value, if it has one. A null unsets the field, which brings back its default.
+func overlayValue[T comparable](base *T, over T, isNull bool) {
+	var unset T
+	if isNull || over != unset {
+		*base = over
+	}
 }
 
 // override applies the command line. A flag replaces a whole map.

@@ -161,3 +161,12 @@ func FuzzLogFolder(f *testing.F) {
 		}
 	})
 }
+
+func TestANullInADropInUnsetsAValue(t *testing.T) {
+	got, err := read(t, map[string]string{
+		"k": "podLogsDir: /logs\nimageGCHighThresholdPercent: 60\nimageMinimumGCAge: 1h", "d/a.conf": "podLogsDir:\nimageGCHighThresholdPercent: null",
+	}, "--config=/k --config-dir=/d")
+	if err != nil || got.PodLogsDir != "" || got.ImageGCHighThresholdPercent != nil || got.ImageMinimumGCAge != "1h" {
+		t.Errorf("got %+v, %v; want only the age", got, err)
+	}
+}
