@@ -76,11 +76,55 @@ func TestVirtualVolumeNFSServerGoneForGood(t *testing.T) {
 				}
 				return nil
 			})
+			// The lookup of a name answers a failed request with another, so one forced unmount does not end it.
+			lookup := n.Background(`exec stat "$1/kept"`, j.published())
+			n.waitForServer(lookup.PID)
 			n.Background(`exec bash -c "$1"`, v.Command)
 			j.waitReleased()
+			if wait := n.Try("cat", fmt.Sprintf("/proc/%d/wchan", lookup.PID)).Stdout; strings.HasPrefix(wait, "rpc_") {
+				t.Errorf("a lookup still waits in %s", wait)
+			}
 			n.wantKept(`cat "$1/kept"`, export.dir)
 		})
 	}
+}
+
+// waitForServer waits until a process sleeps in a request to an NFS server.
+func (n virtualNode) waitForServer(pid int) {
+	n.t.Helper()
+	n.Eventually("the process to wait for the server", func() error {
+		if wait := n.Run("cat", fmt.Sprintf("/proc/%d/wchan", pid)); !strings.HasPrefix(wait, "rpc_") {
+			return fmt.Errorf("it waits in %q", wait)
+		}
+		return nil
+	})
+}
+
+// This test restarts the kubelet, so it runs beside no other.
+func TestVirtualNFSUnmountedLazily(t *testing.T) {
+	n := onVirtualNode(t, lab.Shared(t))
+	export := n.nfsExport()
+	j := n.nfsJam(export, "3,actimeo=0")
+	n.cutOff(export.server)
+	j.deleteAndSee(api.PhaseUnpublish, api.CauseServerUnreachable)
+	says := func(words string) func(api.Volume) bool {
+		return func(v api.Volume) bool {
+			return v.Cause == api.CauseServerUnreachable && strings.Contains(strings.Join(v.Evidence, " "), words)
+		}
+	}
+	// Until the unmount begins, a kubelet that waits may only be measuring the volume.
+	n.Eventually("the kubelet to begin the unmount", func() error {
+		if !strings.Contains(n.Try("journalctl", "--output=cat", "--unit=kubelet", "--grep=UnmountVolume started").Stdout, string(j.pod.UID)) {
+			return errors.New("it has not")
+		}
+		return nil
+	})
+	waitVolume(n.Lab, j.vol.PV, "to have the kubelet waiting", says("kubelet (PID"))
+	n.Run("umount", "--no-canonicalize", "--internal-only", "--lazy", j.published())
+	v := waitVolume(n.Lab, j.vol.PV, "to have the kubelet stranded", says("is unmounted, and kubelet"))
+	t.Logf("%q\n%s", v.Evidence, v.Command)
+	n.Run("bash", "-c", v.Command)
+	j.waitReleased()
 }
 
 func TestVirtualVolumeNFSInlineAndHeld(t *testing.T) {

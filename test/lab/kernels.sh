@@ -69,6 +69,8 @@ boot() {
 	[[ -z $tests ]] || e2e "$tests" || status=1
 	# This test deploys an agent that enforces.
 	[[ $set != ext4 ]] || e2e VirtualCap || status=1
+	# This one restarts the kubelet.
+	[[ $set != volumes ]] || e2e VirtualNFSUnmountedLazily || status=1
 	[[ -z $last ]] || e2e "VirtualLast$last" || status=1
 	return $status
 }

@@ -80,9 +80,16 @@ func (v *visitor) blockedCall(thread procfd.Task) {
 	if !found {
 		return
 	}
-	if m, wanted := v.mount(id, link); wanted {
-		hold.Mount, hold.Path, hold.thread = m, cmp.Or(hold.Path, link.Text()), thread
-		hold.switches, _ = contextSwitches(thread)
+	m, wanted := v.mount(id, link)
+	isStranded := hold.WaitsForServer() && strings.HasPrefix(hold.Path, "/") && m.Kind() == stats.Local
+	if !wanted && !isStranded {
+		return
+	}
+	hold.Mount, hold.Path, hold.thread = m, cmp.Or(hold.Path, link.Text()), thread
+	hold.switches, _ = contextSwitches(thread)
+	if isStranded {
+		v.record(func(r *Result) { r.Stranded = append(r.Stranded, hold) })
+	} else {
 		v.holds = append(v.holds, hold)
 	}
 }

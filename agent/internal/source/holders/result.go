@@ -98,6 +98,9 @@ type Query struct {
 type Result struct {
 	Namespaces []*Namespace
 	Holds      []Hold
+	// Stranded are the calls that wait for a file server although their path now ends on a local filesystem, as it does
+	// once the server's mount has been unmounted lazily. They are listed whatever the query wants.
+	Stranded []Hold
 	// PodProcesses lists the processes of each pod in the query.
 	PodProcesses map[string][]int
 	// FUSEDaemons maps a FUSE connection to a process that serves it. Before Linux 6.16 the kernel

@@ -13,20 +13,38 @@ func andThen(commands ...string) string {
 	return strings.Join(slices.DeleteFunc(commands, func(c string) bool { return c == "" }), " && ")
 }
 
-// unmount returns a command that clears each of points. A point is listed once for each mount on it. The command does
-// not let umount resolve a path, which would hang on a dead mount.
+// unmount returns a command that clears each of points. The command does not let umount resolve a path, which would
+// hang on a dead mount.
 func unmount(points []string, flags ...string) string {
+	return forEachMount(points, func(point string) string {
+		return text.Shell(slices.Concat([]string{"umount", "--no-canonicalize"}, flags, []string{point})...)
+	})
+}
+
+// forceUnmount returns a command that clears the mounts of a file server that is gone.
+//
+// A forced unmount (-f) fails the requests that wait at that moment, but a system call may answer that with another
+// request, as the lookup of a name does. Once the mount is detached (-l), nothing can fail that one, and its caller waits for
+// good. So the command forces several times, and detaches only a mount that is still busy then. It leaves out
+// umount.nfs, which would first try to tell the server.
+func forceUnmount(points []string) string {
+	return forEachMount(points, func(point string) string {
+		return "for force in -f -f -f -f -f -fl; do sleep 0.2; umount --no-canonicalize --internal-only $force " + text.ShellWord(point) + " && break; done"
+	})
+}
+
+// forEachMount joins the commands that each remove one mount. A point is listed once for each mount on it.
+func forEachMount(points []string, unmountOne func(point string) string) string {
 	var commands []string
 	for i, point := range points {
-		command := text.Shell(slices.Concat([]string{"umount", "--no-canonicalize"}, flags, []string{point})...)
 		switch {
 		case slices.Contains(points[:i], point):
 			// The loop that was made for the first mention of this point clears it.
 		case slices.Contains(points[i+1:], point):
 			// Several mounts are stacked here. The kubelet removes one at each try, so a fixed count would soon be wrong.
-			commands = append(commands, "while "+command+"; do :; done")
+			commands = append(commands, "while "+unmountOne(point)+"; do :; done")
 		default:
-			commands = append(commands, command)
+			commands = append(commands, unmountOne(point))
 		}
 	}
 	return andThen(commands...)

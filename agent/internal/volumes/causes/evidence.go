@@ -104,6 +104,8 @@ type Server struct {
 	Source string
 	// Signs are sentences that show that the server does not answer.
 	Signs []string
+	// Stranded are the kubelet's processes that still wait for the server, in a call on a mount that is gone.
+	Stranded []Process
 }
 
 // Stacked is something that the kernel has built on the volume or on a file in it.

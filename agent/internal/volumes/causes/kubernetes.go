@@ -26,14 +26,18 @@ func (e Evidence) skipsUnstage() bool {
 	return len(e.Metadata) > 0 && e.Metadata[0].Skipped
 }
 
+const riskOfKubeletRestart = "None to data: containers keep running while the kubelet restarts."
+
+// restart returns the command that restarts the kubelet, if its unit is known.
+func (k Kubelet) restart() string {
+	if k.Unit == "" {
+		return ""
+	}
+	return text.Shell("systemctl", "restart", k.Unit)
+}
+
 func kubeletDown(e Evidence) finding {
-	f := finding{
-		remedy: "Restart the kubelet, and read its log for why it stopped.",
-		risk:   "None to data: containers keep running while the kubelet restarts.",
-	}
-	if e.Kubelet.Unit != "" {
-		f.command = text.Shell("systemctl", "restart", e.Kubelet.Unit)
-	}
+	f := finding{remedy: "Restart the kubelet, and read its log for why it stopped.", command: e.Kubelet.restart(), risk: riskOfKubeletRestart}
 	switch k := e.Kubelet; {
 	case !e.waitsForKubelet():
 	case k.Dead:

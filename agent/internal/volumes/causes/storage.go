@@ -67,11 +67,21 @@ func ioStalled(e Evidence) finding {
 }
 
 func serverUnreachable(e Evidence) finding {
+	if len(e.Server.Stranded) > 0 {
+		f := finding{
+			remedy: fmt.Sprintf("Bring %s back, or restart the kubelet. Nothing else ends a call on a mount that was unmounted lazily.", e.Server.Source),
+			risk:   riskOfKubeletRestart, command: e.Kubelet.restart(),
+		}
+		for _, p := range e.Server.Stranded {
+			f.evidence = append(f.evidence, fmt.Sprintf("The volume is unmounted, and %s still waits for its server in a call on %s", p.describe(), p.Path))
+		}
+		return f
+	}
 	return finding{
 		evidence: e.Server.Signs,
-		remedy: fmt.Sprintf("Bring %s back, and the release goes on by itself. If it is gone for good, force the unmount. "+
+		remedy: fmt.Sprintf("Bring %s back, and the release goes on by itself. If it is gone for good, force the unmount, which may take several tries. "+
 			"NFS 4.1 and later then try for minutes to end their session, and the command or the pod may wait for that.", e.Server.Source),
-		command: unmount(e.Mountpoints, "--force", "--lazy"),
+		command: forceUnmount(e.Mountpoints),
 		risk:    "Forcing loses the writes that have not reached the server, and fails the calls of other pods on the same share.",
 	}.unlessPodsUseIt(e, fmt.Sprintf("Bring %s back. If it is gone for good, delete the pods that use the volume, and ask again.", e.Server.Source))
 }

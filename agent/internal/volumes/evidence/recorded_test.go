@@ -35,6 +35,7 @@ func TestCausesOnWrittenTrees(t *testing.T) {
 		disk      = "4000:0 / " + point + " rw - ext4 /dev/sdz rw"
 		nfs       = "0:4000 /export " + point + " rw - nfs4 10.0.0.9:/export rw,hard,addr=10.0.0.9"
 		smb       = "0:4000 /share " + point + " rw - cifs //10.0.0.9/share rw,addr=10.0.0.9"
+		forced    = "for force in -f -f -f -f -f -fl; do sleep 0.2; umount --no-canonicalize --internal-only $force '" + point + "' && break; done"
 		tcpHeader = "sl local_address rem_address st tx_queue rx_queue tr tm->when retrnsmt uid timeout inode\n"
 	)
 	tcp := func(state string) string {
@@ -51,15 +52,15 @@ func TestCausesOnWrittenTrees(t *testing.T) {
 	}{
 		"a server that takes no connection": {
 			mounts: nfs, files: map[string]string{"proc/1/net/tcp": tcp("02")},
-			cause: api.CauseServerUnreachable, command: "umount --no-canonicalize --force --lazy '" + point + "'",
+			cause: api.CauseServerUnreachable, command: forced,
 		},
 		"a server that acknowledges nothing": {
 			mounts: nfs, files: map[string]string{"proc/1/net/tcp": strings.Replace(tcp("01"), "00000000:", "000000A0:", 1)},
-			cause: api.CauseServerUnreachable, command: "umount --no-canonicalize --force --lazy '" + point + "'",
+			cause: api.CauseServerUnreachable, command: forced,
 		},
 		"a probe that does not return": {
 			mounts: nfs, files: map[string]string{"proc/1/net/tcp": tcp("01")}, sampled: api.StateHung,
-			cause: api.CauseServerUnreachable, command: "umount --no-canonicalize --force --lazy '" + point + "'",
+			cause: api.CauseServerUnreachable, command: forced,
 		},
 		"a healthy server, and others on its superblock": {
 			mounts: nfs + "\n0:4000 /export /k/pods/b/volumes/kubernetes.io~x/other rw - nfs4 10.0.0.9:/export rw\n0:4000 /export /mnt rw - nfs4 10.0.0.9:/export rw",
@@ -67,11 +68,11 @@ func TestCausesOnWrittenTrees(t *testing.T) {
 		},
 		"an SMB server that is gone": {
 			mounts: smb, files: map[string]string{"proc/1/net/tcp": tcp("02")},
-			cause: api.CauseServerUnreachable, command: "umount --no-canonicalize --force --lazy '" + point + "'",
+			cause: api.CauseServerUnreachable, command: forced,
 		},
 		"a Ceph cluster that is gone": {
 			mounts: "0:4000 / " + point + " rw - ceph 10.0.0.9:6789:/volume rw,name=csi", sampled: api.StateHung,
-			cause: api.CauseServerUnreachable, command: "umount --no-canonicalize --force --lazy '" + point + "'",
+			cause: api.CauseServerUnreachable, command: forced,
 		},
 		"others on an SMB superblock, while it is unstaged": {
 			mounts: smb + "\n0:4000 /share /k/plugins/other/globalmount rw - cifs //10.0.0.9/share rw", staged: true,

@@ -12,6 +12,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/agent/internal/source/holders"
+	"github.com/plimsoll-io/plimsoll/agent/internal/source/kubelet"
 	"github.com/plimsoll-io/plimsoll/agent/internal/volumes/causes"
 	"github.com/plimsoll-io/plimsoll/internal/beat"
 	"github.com/plimsoll-io/plimsoll/stats"
@@ -27,11 +28,15 @@ const (
 // by the agent's probes of the mount, the host's TCP connections, and the calls that the scan of the processes found
 // waiting. scanned is when that scan ended.
 func (e *examination) readServer(ctx context.Context, scanned time.Time) {
-	if e.Storage.kind() != stats.Network || len(e.mounts.own) == 0 {
+	if e.Storage.kind() != stats.Network {
 		return
 	}
 	server := &e.found.Server
 	server.Source = e.Storage.Source
+	if len(e.mounts.own) == 0 {
+		server.Stranded = e.strandedInKubelet(ctx, scanned)
+		return
+	}
 	sign := func(format string, args ...any) { server.Signs = append(server.Signs, fmt.Sprintf(format, args...)) }
 	if sampled := e.sampled(); sampled.State == api.StateHung {
 		sign("A probe of %s has not returned.", server.Source)
@@ -57,6 +62,33 @@ func (e *examination) readServer(ctx context.Context, scanned time.Time) {
 	for _, p := range e.users(func(h holders.Hold) bool { return waits(h) && h.StillWaits() }) {
 		sign("%s (PID %d) has had no answer from the server for over a second.", p.Command, p.PID)
 	}
+}
+
+// strandedInKubelet returns the kubelet, and the programs that it runs, if they still wait for the server in a call on
+// one of the volume's mount points that has been unmounted since.
+func (e *examination) strandedInKubelet(ctx context.Context, scanned time.Time) (stranded []causes.Process) {
+	for _, call := range e.scan.Stranded {
+		isOnVolume := slices.ContainsFunc(e.Volume.Publications, func(p kubelet.Publication) bool {
+			_, within := stats.Beneath(p.Path, call.Path)
+			return within
+		})
+		if isOnVolume && e.isRunByKubelet(call.PID) && beat.Sleep(ctx, causes.StallAfter-time.Since(scanned)) && call.StillWaits() {
+			stranded = append(stranded, e.process(call.PID, call.How, call.Path)...)
+		}
+	}
+	return stranded
+}
+
+// isRunByKubelet reports whether a process is the kubelet or descends from it, as its umount does.
+func (e *examination) isRunByKubelet(pid int) bool {
+	for pid > 1 {
+		if pid == e.node.Kubelet.PID {
+			return true
+		}
+		p, _ := e.scanner.Describe(pid)
+		pid = p.Parent
+	}
+	return false
 }
 
 // connections sums up the host's TCP connections to one server.
