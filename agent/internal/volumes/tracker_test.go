@@ -157,6 +157,21 @@ func TestAStuckVolumeIsAnnouncedOnceAcrossRestarts(t *testing.T) {
 	})
 }
 
+func TestAnArrivalKeepsItsAgeAcrossARestart(t *testing.T) {
+	withNode(t, func(n *testNode) {
+		taken := time.Now().Add(-time.Hour)
+		pod := n.addPod(podUID, "db-0")
+		pod.Spec.Containers = []corev1.Container{{VolumeMounts: []corev1.VolumeMount{{Name: "d"}}}}
+		pod.Status = corev1.PodStatus{Phase: corev1.PodPending, StartTime: new(metav1.NewTime(taken))}
+		n.startAgent()
+		n.after(time.Second)
+		n.after(5 * time.Second)
+		if list, _ := n.tracker.Arrivals(); len(list) != 1 || len(list[0].Timeline) == 0 || !list[0].Timeline[0].Time.Equal(taken) {
+			n.t.Errorf("the volumes are %+v; want one that has waited since %v", list, taken)
+		}
+	})
+}
+
 func TestFilesBeneathAMountPointAreFound(t *testing.T) {
 	withNode(t, func(n *testNode) {
 		n.inUse().Status.Phase = corev1.PodFailed

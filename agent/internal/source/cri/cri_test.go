@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"os"
 	"path/filepath"
@@ -97,6 +98,33 @@ func TestInventoryOfCRIO(t *testing.T) {
 	want := []string{"app:1[/store/overlay-images/old /store/overlay/top /store/overlay/base]", "older[/store/overlay-images/older /store/overlay/loop]"}
 	if !slices.Equal(unused, want) {
 		t.Errorf("the unused images are %q, want %q", unused, want)
+	}
+}
+
+// A command that named the older snapshot would remove the newer one, which may be in use.
+func TestASnapshotThatWasMadeAgainIsOfferedOnlyOnce(t *testing.T) {
+	name := filepath.Join(t.TempDir(), snapshotIndex)
+	db, err := bbolt.Open(name, 0o600, nil)
+	testenv.Must(t, err)
+	defer db.Close()
+	testenv.Must(t, db.Update(func(tx *bbolt.Tx) error {
+		v1, _ := tx.CreateBucket([]byte("v1"))
+		all, _ := v1.CreateBucket([]byte("snapshots"))
+		older, _ := all.CreateBucket([]byte("k8s.io/9/layer"))
+		newer, _ := all.CreateBucket([]byte("k8s.io/10/layer"))
+		return errors.Join(older.Put([]byte("id"), []byte{3}), newer.Put([]byte("id"), []byte{4}))
+	}))
+	snapshots, err := readSnapshots(name)
+	testenv.Must(t, err)
+	store := containerdStore{Client: &Client{}, snapshots: snapshots, snapshotter: "overlayfs", referenced: map[snapshotKey]bool{}, inventory: &Inventory{}}
+	store.addUnreferenced()
+
+	hasCommand := map[string]bool{}
+	for _, item := range store.inventory.Items {
+		hasCommand[filepath.Base(item.Paths[0])] = len(item.Remove) > 0
+	}
+	if want := map[string]bool{"3": false, "4": true}; !maps.Equal(hasCommand, want) {
+		t.Errorf("by folder, the snapshots with a command are %v; want %v", hasCommand, want)
 	}
 }
 

@@ -28,3 +28,12 @@ func FuzzACRIOImageOwnsOnlyFoldersOfItsOwn(f *testing.F) {
 		}
 	})
 }
+
+func TestAnotherStorageDriverIsAGap(t *testing.T) {
+	var inventory Inventory
+	image := &Item{ID: "a"}
+	err := addCRIO(stats.Host{Root: t.TempDir()}, "/store/btrfs-images", &kubernetesItems{images: []*Item{image}}, &inventory)
+	if err != nil || inventory.Gap == "" || len(image.Paths) > 0 {
+		t.Errorf("got %+v with the image %+v, and %v; want a gap and no paths", inventory, image, err)
+	}
+}
