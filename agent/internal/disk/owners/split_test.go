@@ -100,6 +100,11 @@ func image(name string, paths ...string) cri.Item {
 	return cri.Item{Kind: cri.ItemImage, ID: name, Name: name, Names: []string{name}, Pulled: true, Paths: paths}
 }
 
+func imageUnderASnapshot() []cri.Item {
+	top := cri.Item{Kind: cri.ItemSnapshot, ID: "top", Name: "top", Namespace: "k8s.io", Paths: []string{layers + "/2", layers + "/1"}, Remove: []string{"ctr"}}
+	return []cri.Item{image("app", layers+"/1"), top}
+}
+
 func TestWhoseBytes(t *testing.T) {
 	for name, c := range map[string]struct {
 		areas  map[string]int64
@@ -107,6 +112,18 @@ func TestWhoseBytes(t *testing.T) {
 		// want has each owner that has any bytes as "kind name mebibytes/those that it frees", the largest first.
 		want string
 	}{
+		"an image, and the snapshot of its container that was just removed": {
+			map[string]int64{layers + "/1": 150, layers + "/2": 20},
+			func(s *scene) { s.Inventory.Items = imageUnderASnapshot() },
+			"ImagesUnused app 150/0, Folder containerd snapshot top 20/20",
+		},
+		"an image, and a snapshot that has stayed": {
+			map[string]int64{layers + "/1": 150, layers + "/2": 20},
+			func(s *scene) {
+				s.Inventory.Items, s.UnreferencedSince = imageUnderASnapshot(), map[string]time.Time{layers + "/2": now.Add(-time.Minute)}
+			},
+			"Folder top 170/20",
+		},
 		"a pod, and a folder of the host's": {
 			map[string]int64{emptyDirOf("a"): 30, "/var/log/dumps": 20}, func(*scene) {},
 			"Pods shop/a 30/30, Folder /var/log/dumps 20/20",

@@ -28,7 +28,7 @@ func (m *mapper) addStore() {
 		}
 	}
 	slices.SortFunc(items, func(a, b cri.Item) int {
-		return cmp.Or(cmp.Compare(removability(a), removability(b)), cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
+		return cmp.Or(cmp.Compare(m.removability(a), m.removability(b)), cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
 	})
 	for _, item := range items {
 		o := m.ownerOf(item)
@@ -79,9 +79,12 @@ func (m *mapper) advise(o *owner, item cri.Item, exclusive []string) {
 }
 
 // removability ranks images in use first, then whatever else is live, then dead containers and leases, then other namespaces'
-// unused images, and last those that the kubelet removes.
-func removability(item cri.Item) int {
+// unused images, and then those that the kubelet removes. Last comes a snapshot that has only just lost its user, as that of a
+// removed container has. containerd is about to delete it, so it keeps none of its image's layers.
+func (m *mapper) removability(item cri.Item) int {
 	switch {
+	case item.Kind == cri.ItemSnapshot && !m.hasLongBeenUnreferenced(item.Paths[0]):
+		return 5
 	case item.Kind == cri.ItemImage && item.Live:
 		return 0
 	case item.Live:
