@@ -34,7 +34,30 @@ var soakSlack = map[string]float64{
 	"process_open_fds":              2,
 	"go_threads":                    3,
 	"go_goroutines":                 3,
-	"series":                        2,
+}
+
+// seriesSlack is how many series may come to stay. One with a fixed label, such as a kind of error, may first show at any time.
+const seriesSlack = 2
+
+// seriesOf returns the names and labels in a scrape. It leaves out the lost pods, which are meant to stay for 15 min.
+func seriesOf(scrape string) (series []string) {
+	for line := range strings.Lines(scrape) {
+		if strings.HasPrefix(line, "plimsoll_") && !strings.HasPrefix(line, "plimsoll_pod_lost_") {
+			series = append(series, line[:strings.LastIndexByte(line, ' ')])
+		}
+	}
+	return series
+}
+
+// cameToStay returns the series that no scrape of the first quarter has, and every scrape of the last has. A count would not do: a
+// scrape often still has the round's last pods, with about ten series each.
+func cameToStay(scrapes [][]string) []string {
+	first, last := scrapes[:len(scrapes)/4], scrapes[len(scrapes)*3/4:]
+	return slices.DeleteFunc(slices.Clone(last[0]), func(series string) bool {
+		has := func(scrape []string) bool { return slices.Contains(scrape, series) }
+		lacks := func(scrape []string) bool { return !has(scrape) }
+		return slices.ContainsFunc(first, has) || slices.ContainsFunc(last, lacks)
+	})
 }
 
 // TestSoak has pods, volumes and mounts come and go, while generated writers fill the disk and a hog comes in one round of three.
@@ -44,17 +67,15 @@ func TestSoak(t *testing.T) {
 	u.leave(soakRoom)
 	agent, mounts := l.AgentPod(), l.TempDir()
 	readings := map[string][]float64{}
+	var scrapes [][]string
 	rounds, hogs := 0, int64(0)
 	for end := time.Now().Add(*soakFor); time.Now().Before(end); rounds++ {
 		hogs += u.writersRound(random, rounds, func() { soakRound(l, mounts, rounds) })
 		u.expect(time.Second, hogs)
 		metrics := l.Scrape()
+		scrapes = append(scrapes, seriesOf(metrics.Text))
 		for name := range soakSlack {
 			value, _ := metrics.Sum(name)
-			if name == "series" {
-				// The series of lost pods are for the last 15 min, so their number goes with the pace of the rounds.
-				value = float64(strings.Count(metrics.Text, "\nplimsoll_") - strings.Count(metrics.Text, "\nplimsoll_pod_lost_"))
-			}
 			readings[name] = append(readings[name], value)
 		}
 	}
@@ -63,16 +84,16 @@ func TestSoak(t *testing.T) {
 	}
 	median := func(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 	for name, values := range readings {
-		typical := median
-		if name == "series" {
-			// A scrape often still has the round's last pods, with about ten series each. A leak raises the least count too.
-			typical = slices.Min[[]float64]
-		}
-		early, late := typical(values[rounds/4:rounds/2]), typical(values[rounds*3/4:])
+		early, late := median(values[rounds/4:rounds/2]), median(values[rounds*3/4:])
 		t.Logf("%d rounds: %s went from %.0f to %.0f", rounds, name, early, late)
 		if early == 0 || late-early > soakSlack[name] {
 			t.Errorf("%s is not flat: %v", name, values)
 		}
+	}
+	stayed := cameToStay(scrapes)
+	t.Logf("of the last scrape's %d series, these came to stay: %q", len(scrapes[rounds-1]), stayed)
+	if len(scrapes[0]) == 0 || len(stayed) > seriesSlack {
+		t.Errorf("the first scrape had %d series, and %d came to stay", len(scrapes[0]), len(stayed))
 	}
 	if now := l.AgentPod(); now.UID != agent.UID || now.Status.ContainerStatuses[0].RestartCount > 0 {
 		t.Errorf("the agent restarted: %+v", now.Status.ContainerStatuses)
