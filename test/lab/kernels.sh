@@ -14,8 +14,9 @@
 # With no argument it makes all the others. It goes on past a failure, and keeps each boot's output in $LAB.logs.
 # That is ext4, xfs and prjquota on each kernel, io on 6.1 and 6.12, and the rest on 6.1.
 #
-# The processor is emulated, so the tests assert behaviour and counts of work, never times. On a busy host the machine can
-# hang as the test of idle files switches its tracepoints; repeat that boot.
+# The processor is emulated, so the tests assert behaviour and counts of work, never times. When the kernel patches its own
+# code, for a tracepoint or the cap's BPF program, QEMU's other processor can run the stale breakpoint. The machine then hangs, or
+# panics with "int3" in $LAB/lab-node/logs/console.log. That is rare, and likelier on a busy host; repeat that boot.
 #
 # No boot has the test of a pod in a user namespace: test/e2e/virtual_userns_test.go says how to run it.
 set -uo pipefail

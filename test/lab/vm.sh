@@ -95,7 +95,7 @@ build() {
 
 in_vm() {
 	lab ssh -q -i "$IMAGE/key" -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o ConnectTimeout=30 \
-		-o ControlMaster=auto -o ControlPath=/run/vm.ssh -o ControlPersist=1h "root@$ADDRESS" -- "${*@Q}"
+		-o ServerAliveInterval=30 -o ServerAliveCountMax=6 -o ControlMaster=auto -o ControlPath=/run/vm.ssh -o ControlPersist=1h "root@$ADDRESS" -- "${*@Q}"
 }
 
 # write FILE copies the standard input to a file of the machine.
