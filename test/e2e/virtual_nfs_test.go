@@ -78,7 +78,7 @@ func TestVirtualVolumeNFSServerGoneForGood(t *testing.T) {
 			})
 			// The lookup of a name answers a failed request with another, so one forced unmount does not end it.
 			lookup := n.Background(`exec stat "$1/kept"`, j.published())
-			n.waitForServer(lookup.PID)
+			j.waitProc(lookup, "wchan", "rpc_wait_bit_killable")
 			n.Background(`exec bash -c "$1"`, v.Command)
 			j.waitReleased()
 			if wait := n.Try("cat", fmt.Sprintf("/proc/%d/wchan", lookup.PID)).Stdout; strings.HasPrefix(wait, "rpc_") {
@@ -87,17 +87,6 @@ func TestVirtualVolumeNFSServerGoneForGood(t *testing.T) {
 			n.wantKept(`cat "$1/kept"`, export.dir)
 		})
 	}
-}
-
-// waitForServer waits until a process sleeps in a request to an NFS server.
-func (n virtualNode) waitForServer(pid int) {
-	n.t.Helper()
-	n.Eventually("the process to wait for the server", func() error {
-		if wait := n.Run("cat", fmt.Sprintf("/proc/%d/wchan", pid)); !strings.HasPrefix(wait, "rpc_") {
-			return fmt.Errorf("it waits in %q", wait)
-		}
-		return nil
-	})
 }
 
 // This test restarts the kubelet, so it runs beside no other.
