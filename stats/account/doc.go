@@ -17,8 +17,8 @@
 //  1. It learns where something has changed. fanotify names the files that were created, closed, moved or deleted (listener.go).
 //     A write to a file that stays open brings no event, so such files are polled (writers.go). Both leave a note on the file's
 //     folder (changes.go).
-//  2. It works through the areas' queues, the least served first (work.go). A job looks at the noted names, or lists the whole
-//     folder (job.go).
+//  2. It works through the areas' queues, first any that is overdue and then the least served (work.go). A job looks at
+//     the noted names, or lists the whole folder (job.go).
 //  3. It checks that what it has counted adds up to what statfs shows (check.go). The difference is called the
 //     remainder, and timestamps advance only while that stands still.
 //  4. It publishes a Snapshot (publish.go).

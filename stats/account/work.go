@@ -18,6 +18,8 @@ const (
 	timeSlice = 3 * time.Millisecond
 	// passLimit is how long a pass works before it publishes what it has.
 	passLimit = 40 * time.Millisecond
+	// overdueLimit is how long a pass works on overdue tasks before that.
+	overdueLimit = 10 * time.Millisecond
 )
 
 // task is an area's round of changes or its survey.
@@ -36,14 +38,23 @@ func (t task) cpuUsed() time.Duration {
 	return t.area.roundCost
 }
 
+// started returns when the task began.
+func (t task) started() time.Time {
+	if t.isSurvey {
+		return t.area.survey.started
+	}
+	return t.area.roundStarted
+}
+
 // work does as much as the budgets and passLimit allow. The tasks that have had the least go first. So a small or recent change
 // never waits for a large one, and nobody has to know beforehand which is which.
 func (a *account) work() {
 	defer a.sumClones()
-	deadline := time.Now().Add(passLimit)
 	a.retryFailedFolders()
 	a.startRounds()
 	a.startSurveys(true)
+	a.workOnOverdue()
+	deadline := time.Now().Add(passLimit)
 	for time.Now().Before(deadline) {
 		tasks := a.runnableTasks()
 		// Looking for the folders of unplaced events (unplaced.go) and for the other names of new links (links.go) is
@@ -68,6 +79,19 @@ func (a *account) work() {
 	}
 }
 
+// workOnOverdue gives the oldest tasks the start of the pass, if they have taken longer than slowAfter. Small tasks can
+// come without end, as they do while events keep getting lost. They would then take all of each pass and of each shared
+// budget, and a large task would never end.
+func (a *account) workOnOverdue() {
+	for deadline := time.Now().Add(overdueLimit); time.Now().Before(deadline); {
+		overdue := slices.DeleteFunc(a.runnableTasks(), func(t rankedTask) bool { return a.now.Sub(t.started) <= slowAfter })
+		if len(overdue) == 0 {
+			return
+		}
+		a.runSlice(slices.MinFunc(overdue, func(x, y rankedTask) int { return x.started.Compare(y.started) }).task)
+	}
+}
+
 // startRounds starts a round in each area that has changes and is between two rounds.
 func (a *account) startRounds() {
 	for _, area := range a.areas {
@@ -81,18 +105,20 @@ func (a *account) startRounds() {
 type rankedTask struct {
 	task
 	cpuUsed time.Duration
+	started time.Time
 }
 
+// runnableTasks returns the tasks that their budgets allow. Those with the least CPU time come first, and among equals the oldest.
 func (a *account) runnableTasks() (tasks []rankedTask) {
 	now := time.Now()
 	for _, area := range a.areas {
 		for _, t := range [...]task{{area, false}, {area, true}} {
 			if a.isRunnable(t, now) {
-				tasks = append(tasks, rankedTask{t, t.cpuUsed()})
+				tasks = append(tasks, rankedTask{t, t.cpuUsed(), t.started()})
 			}
 		}
 	}
-	slices.SortFunc(tasks, func(x, y rankedTask) int { return cmp.Compare(x.cpuUsed, y.cpuUsed) })
+	slices.SortFunc(tasks, func(x, y rankedTask) int { return cmp.Or(cmp.Compare(x.cpuUsed, y.cpuUsed), x.started.Compare(y.started)) })
 	return tasks
 }
 

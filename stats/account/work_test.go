@@ -1,0 +1,58 @@
+package account
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/plimsoll-io/plimsoll/internal/harness/testenv"
+)
+
+// Each loss of events has every area swept. The small areas here use up the budget that all sweeps share, and are due
+// again before it allows more.
+func TestALargeAreaIsReadWhileEventsKeepGettingLost(t *testing.T) {
+	f := isolated(t)
+	if f == nil {
+		return
+	}
+	large := f.roots[0]
+	for n := range 10_000 {
+		f.mkdir(large, fmt.Sprint(n))
+	}
+	var small []string
+	for n := range 400 {
+		small = append(small, f.mkdir(f.disk.Dir, fmt.Sprint("small", n)))
+		f.writeMany(small[n], 100, 0)
+	}
+	f.track(Options{}, withoutAudit())
+	if reason := f.summary().Polled; reason != "" {
+		testenv.Unavailable(f, "no notification: %s", reason)
+		return
+	}
+	f.replan(small...)
+	f.awaitVouched()
+	f.meanwhile(10*time.Millisecond, func(int) error {
+		f.inspect(func(a *account) {
+			a.events.listener.mu.Lock()
+			defer a.events.listener.mu.Unlock()
+			a.events.listener.inbox.lost = true
+		})
+		return nil
+	})
+	// A budget lets a burst through, which would be enough for the large area.
+	f.inspect(func(a *account) {
+		for a.surveys[sweep].Allows(time.Now()) {
+			a.surveys[sweep].Spend(time.Now(), time.Millisecond)
+		}
+	})
+	since := time.Now().Add(time.Second)
+	testenv.Eventually(f, "every area to be read again", func() error {
+		for _, root := range slices.Concat(small, []string{large}) {
+			if area := f.tree(root); !area.Time.After(since) {
+				return fmt.Errorf("it still has %+v", area)
+			}
+		}
+		return nil
+	})
+}
