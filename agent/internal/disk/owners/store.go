@@ -27,10 +27,7 @@ func (m *mapper) addStore() {
 			items[i].Live, items[i].Pods = true, slices.Concat(uids, item.Pods)
 		}
 	}
-	slices.SortFunc(items, func(a, b cri.Item) int {
-		return cmp.Or(cmp.Compare(m.removability(a), m.removability(b)), cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
-	})
-	for _, item := range items {
+	for _, item := range m.leastRemovableFirst(items) {
 		o := m.ownerOf(item)
 		// Until the pods have been listed, needs knows of none, and would take what they need for garbage.
 		o.Garbage = m.Cluster.Synced && needs.IsGarbage(item)
@@ -76,6 +73,20 @@ func (m *mapper) advise(o *owner, item cri.Item, exclusive []string) {
 		remove.kind, remove.risk = api.OwnerOrphans, "A program that uses containerd directly has asked it to keep this, and may want it later."
 		m.markSuspect(o, remove)
 	}
+}
+
+// leastRemovableFirst returns the items in the order of their removability, and then of their names.
+func (m *mapper) leastRemovableFirst(items []cri.Item) (sorted []cri.Item) {
+	byRank := map[int][]cri.Item{}
+	for _, item := range items {
+		rank := m.removability(item)
+		byRank[rank] = append(byRank[rank], item)
+	}
+	for _, rank := range slices.Sorted(maps.Keys(byRank)) {
+		slices.SortFunc(byRank[rank], func(a, b cri.Item) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
+		sorted = append(sorted, byRank[rank]...)
+	}
+	return sorted
 }
 
 // removability ranks images in use first, then whatever else is live, then dead containers and leases, then other namespaces'

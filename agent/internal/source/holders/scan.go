@@ -111,7 +111,9 @@ func (s *Scanner) Scan(ctx context.Context, q Query) (*Result, error) {
 	pass.done = true
 	result := pass.result
 	result.Stalled, result.Unread = stalled, int(pass.unread.Load())
-	slices.SortStableFunc(result.Holds, func(a, b Hold) int { return cmp.Compare(a.PID, b.PID) })
+	byPID := func(a, b Hold) int { return cmp.Compare(a.PID, b.PID) }
+	slices.SortStableFunc(result.Holds, byPID)
+	slices.SortStableFunc(result.Stranded, byPID)
 	return &result, ctx.Err()
 }
 

@@ -54,11 +54,16 @@ func (e *examination) inOwnPod(p causes.Process) bool {
 }
 
 // users returns the processes that use a mount in a way that matches.
-func (e *examination) users(matches func(holders.Hold) bool) (users []causes.Process) {
+func (e *examination) users(matches func(holders.Hold) bool) []causes.Process {
+	return e.processesOf(e.scan.Holds, matches)
+}
+
+// processesOf returns the processes that have one of the holds that match.
+func (e *examination) processesOf(holds []holders.Hold, matches func(holders.Hold) bool) (users []causes.Process) {
 	// Two holds can give equal entries, as when several threads wait on one file. The holds are sorted by PID, so a
 	// repeat is looked for only among the last few entries, which keeps this fast for thousands of processes.
 	const lookBack = 8
-	for _, h := range e.scan.Holds {
+	for _, h := range holds {
 		if !matches(h) {
 			continue
 		}

@@ -66,17 +66,14 @@ func (e *examination) readServer(ctx context.Context, scanned time.Time) {
 
 // strandedInKubelet returns the kubelet, and the programs that it runs, if they still wait for the server in a call on
 // one of the volume's mount points that has been unmounted since.
-func (e *examination) strandedInKubelet(ctx context.Context, scanned time.Time) (stranded []causes.Process) {
-	for _, call := range e.scan.Stranded {
+func (e *examination) strandedInKubelet(ctx context.Context, scanned time.Time) []causes.Process {
+	return e.processesOf(e.scan.Stranded, func(call holders.Hold) bool {
 		isOnVolume := slices.ContainsFunc(e.Volume.Publications, func(p kubelet.Publication) bool {
 			_, within := stats.Beneath(p.Path, call.Path)
 			return within
 		})
-		if isOnVolume && e.isRunByKubelet(call.PID) && beat.Sleep(ctx, causes.StallAfter-time.Since(scanned)) && call.StillWaits() {
-			stranded = append(stranded, e.process(call.PID, call.How, call.Path)...)
-		}
-	}
-	return stranded
+		return isOnVolume && e.isRunByKubelet(call.PID) && beat.Sleep(ctx, causes.StallAfter-time.Since(scanned)) && call.StillWaits()
+	})
 }
 
 // isRunByKubelet reports whether a process is the kubelet or descends from it, as its umount does.
