@@ -118,7 +118,9 @@ func (a *account) runnableTasks() (tasks []rankedTask) {
 			}
 		}
 	}
-	slices.SortFunc(tasks, func(x, y rankedTask) int { return cmp.Or(cmp.Compare(x.cpuUsed, y.cpuUsed), x.started.Compare(y.started)) })
+	slices.SortFunc(tasks, func(x, y rankedTask) int {
+		return cmp.Or(cmp.Compare(x.cpuUsed, y.cpuUsed), x.started.Compare(y.started))
+	})
 	return tasks
 }
 
