@@ -28,7 +28,8 @@ func TestSlowAlertOnStaleNumbers(t *testing.T) {
 func TestSlowAlertOnInodes(t *testing.T) {
 	l := lab.Separate(t, lab.Options{Mkfs: "-N 30000"})
 	l.StartPod("large", "fallocate -l 209715200 /d/a", lab.WithEmptyDir("d"))
-	l.StartPod("sessions", "cd /d; seq 19000 | xargs touch; while sleep 0.2; do touch s$((i += 1)); done", lab.WithEmptyDir("d"))
+	// The forecast believes a steady leak once it has used two thirds of the room. This one stops short of the eviction line.
+	l.StartPod("sessions", "cd /d; for i in $(seq 0 99); do seq $((i * 250 + 1)) $((i * 250 + 250)) | xargs touch; sleep 1; done", lab.WithEmptyDir("d"))
 	testenv.Within(t, 2*testenv.Patience, "the loss of inodes to be forecast", func() error {
 		for _, fs := range l.Report().Filesystems {
 			if fs.HasRole(api.RoleNode) && ptr.Deref(fs.ForecastSeconds, 0) > 0 && float64(*fs.InodesFree) < 0.4*float64(*fs.Inodes) {
