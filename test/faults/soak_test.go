@@ -13,6 +13,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/plimsoll-io/plimsoll/agent/api"
 	"github.com/plimsoll-io/plimsoll/internal/harness/lab"
@@ -50,14 +51,24 @@ func seriesOf(scrape string) (series []string) {
 }
 
 // cameToStay returns the series that no scrape of the first quarter has, and every scrape of the last has. A count would not do: a
-// scrape often still has the round's last pods, with about ten series each.
-func cameToStay(scrapes [][]string) []string {
+// scrape often still has the round's last pods, with about ten series each. The series of lastingPods, which
+// are there throughout, are no leak. They can begin at any time, as a pod's counters of I/O do at its first read.
+func cameToStay(scrapes [][]string, lastingPods []corev1.Pod) []string {
 	first, last := scrapes[:len(scrapes)/4], scrapes[len(scrapes)*3/4:]
 	return slices.DeleteFunc(slices.Clone(last[0]), func(series string) bool {
 		has := func(scrape []string) bool { return slices.Contains(scrape, series) }
 		lacks := func(scrape []string) bool { return !has(scrape) }
-		return slices.ContainsFunc(first, has) || slices.ContainsFunc(last, lacks)
+		isAbout := func(pod corev1.Pod) bool { return strings.Contains(series, string(pod.UID)) }
+		return slices.ContainsFunc(first, has) || slices.ContainsFunc(last, lacks) || slices.ContainsFunc(lastingPods, isAbout)
 	})
+}
+
+func TestSoakTellsALeakFromALateSeries(t *testing.T) {
+	const leaked, late = `plimsoll_pod_io_bytes_total{uid="gone"}`, `plimsoll_pod_io_bytes_total{uid="lasting"}`
+	scrapes := [][]string{{}, {leaked}, {leaked, late}, {leaked, late}}
+	if got := cameToStay(scrapes, []corev1.Pod{{ObjectMeta: metav1.ObjectMeta{UID: "lasting"}}}); !slices.Equal(got, []string{leaked}) {
+		t.Errorf("these came to stay: %q", got)
+	}
 }
 
 // TestSoak has pods, volumes and mounts come and go, while generated writers fill the disk and a hog comes in one round of three.
@@ -66,6 +77,8 @@ func TestSoak(t *testing.T) {
 	l, random := u.Lab, rand.New(rand.NewPCG(*soakSeed, 0))
 	u.leave(soakRoom)
 	agent, mounts := l.AgentPod(), l.TempDir()
+	lasting, err := l.Client.CoreV1().Pods("").List(t.Context(), metav1.ListOptions{})
+	testenv.Must(t, err)
 	readings := map[string][]float64{}
 	var scrapes [][]string
 	rounds, hogs := 0, int64(0)
@@ -90,7 +103,7 @@ func TestSoak(t *testing.T) {
 			t.Errorf("%s is not flat: %v", name, values)
 		}
 	}
-	stayed := cameToStay(scrapes)
+	stayed := cameToStay(scrapes, lasting.Items)
 	t.Logf("of the last scrape's %d series, these came to stay: %q", len(scrapes[rounds-1]), stayed)
 	if len(scrapes[0]) == 0 || len(stayed) > seriesSlack {
 		t.Errorf("the first scrape had %d series, and %d came to stay", len(scrapes[0]), len(stayed))
