@@ -45,6 +45,8 @@ type account struct {
 	areasMoved bool
 	// surveys limits the CPU for reading whole areas (schedule.go).
 	surveys surveyBudgets
+	// overdueServedAt is when overdue tasks last went first (work.go).
+	overdueServedAt time.Time
 	// unreached says why, for each marked path with Priority that could not be looked up.
 	unreached map[string]string
 	// measuring is true until every area has had its first survey.

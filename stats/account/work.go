@@ -18,8 +18,9 @@ const (
 	timeSlice = 3 * time.Millisecond
 	// passLimit is how long a pass works before it publishes what it has.
 	passLimit = 40 * time.Millisecond
-	// overdueLimit is how long a pass works on overdue tasks before that.
-	overdueLimit = 10 * time.Millisecond
+	// Overdue tasks go first for overdueLimit, once in overdueGap. That is a fifth of the budget for searches, which leaves the
+	// small areas of a walked disk theirs.
+	overdueLimit, overdueGap = 3 * timeSlice, 500 * time.Millisecond
 )
 
 // task is an area's round of changes or its survey.
@@ -83,6 +84,10 @@ func (a *account) work() {
 // come without end, as they do while events keep getting lost. They would then take all of each pass and of each shared
 // budget, and a large task would never end.
 func (a *account) workOnOverdue() {
+	if a.now.Sub(a.overdueServedAt) < overdueGap {
+		return
+	}
+	a.overdueServedAt = a.now
 	for deadline := time.Now().Add(overdueLimit); time.Now().Before(deadline); {
 		overdue := slices.DeleteFunc(a.runnableTasks(), func(t rankedTask) bool { return a.now.Sub(t.started) <= slowAfter })
 		if len(overdue) == 0 {

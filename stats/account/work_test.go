@@ -56,3 +56,25 @@ func TestALargeAreaIsReadWhileEventsKeepGettingLost(t *testing.T) {
 		return nil
 	})
 }
+
+func TestAnOverdueSurveyLeavesTheBudgetToOthersBetweenItsTurns(t *testing.T) {
+	f := isolated(t)
+	if f == nil {
+		return
+	}
+	f.writeMany(f.roots[0], 30_000, 0)
+	f.track(Options{}, withoutNotification())
+	f.inspect(func(a *account) {
+		folder, _ := a.nearest(f.fsPath(f.roots[0]))
+		a.now, a.surveys = time.Now(), newSurveyBudgets(a.limits)
+		a.beginSurvey(folder.area, time.Time{})
+		s := folder.area.survey
+		a.now = a.now.Add(2 * slowAfter)
+		a.workOnOverdue()
+		afterOneTurn := s.cost
+		a.workOnOverdue()
+		if afterOneTurn == 0 || s.cost != afterOneTurn {
+			f.Errorf("the survey had %s in its turn, and %s a moment later", afterOneTurn, s.cost)
+		}
+	})
+}
