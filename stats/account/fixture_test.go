@@ -257,11 +257,20 @@ func (f *fixture) grownIn(root string) (total amount) {
 	return total
 }
 
+// lacksNotification reports whether the account gets no events, and if so marks the test as unable to run here.
+func (f *fixture) lacksNotification() bool {
+	f.Helper()
+	reason := f.summary().Polled
+	if reason != "" {
+		testenv.Unavailable(f, "no notification: %s", reason)
+	}
+	return reason != ""
+}
+
 // whilePaused calls change while the account makes no pass and reads no event, so that all of them fall into one pass.
 func (f *fixture) whilePaused(change func()) {
 	f.Helper()
-	if reason := f.summary().Polled; reason != "" {
-		testenv.Unavailable(f, "no notification: %s", reason)
+	if f.lacksNotification() {
 		return
 	}
 	f.inspect(func(a *account) {

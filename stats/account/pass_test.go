@@ -15,8 +15,7 @@ func TestAFailingStatfsShowsUntilItWorksAgain(t *testing.T) {
 	}
 	f := newFixture(t, testenv.DiskOptions{}, "a")
 	f.track(Options{}, withoutAudit())
-	if reason := f.summary().Polled; reason != "" {
-		testenv.Unavailable(f, "no notification: %s", reason)
+	if f.lacksNotification() {
 		return
 	}
 	// An account with no copy of its mount opens the mount point for each statfs, and this one has gone.

@@ -48,7 +48,7 @@ func (t task) started() time.Time {
 }
 
 // work does as much as the budgets and passLimit allow. The tasks that have had the least go first. So a small or recent change
-// never waits for a large one, and nobody has to know beforehand which is which.
+// waits for a large one only during workOnOverdue, and nobody has to know beforehand which is which.
 func (a *account) work() {
 	defer a.sumClones()
 	a.retryFailedFolders()
@@ -89,11 +89,11 @@ func (a *account) workOnOverdue() {
 	}
 	a.overdueServedAt = a.now
 	for deadline := time.Now().Add(overdueLimit); time.Now().Before(deadline); {
-		overdue := slices.DeleteFunc(a.runnableTasks(), func(t rankedTask) bool { return a.now.Sub(t.started) <= slowAfter })
+		overdue := slices.DeleteFunc(a.runnableTasks(), func(t rankedTask) bool { return a.now.Sub(t.started()) <= slowAfter })
 		if len(overdue) == 0 {
 			return
 		}
-		a.runSlice(slices.MinFunc(overdue, func(x, y rankedTask) int { return x.started.Compare(y.started) }).task)
+		a.runSlice(slices.MinFunc(overdue, func(x, y rankedTask) int { return x.started().Compare(y.started()) }).task)
 	}
 }
 
@@ -110,7 +110,6 @@ func (a *account) startRounds() {
 type rankedTask struct {
 	task
 	cpuUsed time.Duration
-	started time.Time
 }
 
 // runnableTasks returns the tasks that their budgets allow. Those with the least CPU time come first, and among equals the oldest.
@@ -119,12 +118,12 @@ func (a *account) runnableTasks() (tasks []rankedTask) {
 	for _, area := range a.areas {
 		for _, t := range [...]task{{area, false}, {area, true}} {
 			if a.isRunnable(t, now) {
-				tasks = append(tasks, rankedTask{t, t.cpuUsed(), t.started()})
+				tasks = append(tasks, rankedTask{t, t.cpuUsed()})
 			}
 		}
 	}
 	slices.SortFunc(tasks, func(x, y rankedTask) int {
-		return cmp.Or(cmp.Compare(x.cpuUsed, y.cpuUsed), x.started.Compare(y.started))
+		return cmp.Or(cmp.Compare(x.cpuUsed, y.cpuUsed), x.started().Compare(y.started()))
 	})
 	return tasks
 }

@@ -26,8 +26,7 @@ func TestALargeAreaIsReadWhileEventsKeepGettingLost(t *testing.T) {
 		f.writeMany(small[n], 100, 0)
 	}
 	f.track(Options{}, withoutAudit())
-	if reason := f.summary().Polled; reason != "" {
-		testenv.Unavailable(f, "no notification: %s", reason)
+	if f.lacksNotification() {
 		return
 	}
 	f.replan(small...)
