@@ -152,6 +152,7 @@ const minLargeFile, maxLargeFiles = 1 << 20, 100_000
 
 // open opens the disk's mounts, starts fanotify, and makes the top folder of each mount.
 func (a *account) open(plan *Plan) error {
+	dirfd.AwaitFileClock() // Otherwise a file made just after the first reading could be dated before startedAt, and be no growth.
 	if err := a.mounts.open(plan.Mounts); err != nil {
 		return err
 	}

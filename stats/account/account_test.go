@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -222,6 +223,33 @@ func TestGrowthOutsideIsPlaced(t *testing.T) {
 			return f.grownIn(top) == grown && f.deletedIn(spool) == made
 		})
 	})
+}
+
+// The kernel dates files by a clock that moves in ticks of some milliseconds, and a small disk is read within one.
+func TestGrowthBeginsBetweenTheStartAndTheFirstReading(t *testing.T) {
+	f := isolated(t)
+	if f == nil {
+		return
+	}
+	for round := range 20 {
+		spool := f.mkdir(f.disk.Dir, "spool"+strconv.Itoa(round))
+		f.write(spool, "before", 0)
+		ctx, stop := context.WithCancel(f.Context())
+		f.start(ctx, Options{}, withoutNotification())
+		f.replan()
+		for f.summary().Plan == nil {
+			runtime.Gosched() // A sleep would outlast the tick.
+		}
+		f.write(spool, "after", 0)
+		f.eventually("both files to be counted", func() bool {
+			f.refresh(spool)
+			return f.tree(spool).Inodes == 3
+		})
+		if grown := f.grownIn(spool).inodes; grown != 1 {
+			t.Errorf("round %d: %d inodes count as growth, want only the file that was made after the first reading", round, grown)
+		}
+		stop()
+	}
 }
 
 func TestMoreFilesThanCanBeIndexedAreCounted(t *testing.T) {
