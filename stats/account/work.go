@@ -18,8 +18,8 @@ const (
 	timeSlice = 3 * time.Millisecond
 	// passLimit is how long a pass works before it publishes what it has.
 	passLimit = 40 * time.Millisecond
-	// Overdue tasks go first for overdueLimit, once in overdueGap. That is a fifth of the budget for searches, which leaves the
-	// small areas of a walked disk theirs.
+	// Overdue tasks go first for overdueLimit of CPU time, once in overdueGap. That is a fifth of the budget for searches, which
+	// leaves the small areas of a walked disk theirs.
 	overdueLimit, overdueGap = 3 * timeSlice, 500 * time.Millisecond
 )
 
@@ -29,14 +29,15 @@ type task struct {
 	isSurvey bool
 }
 
-// cpuUsed returns how much CPU time the task has had.
+// cpuUsed returns how much CPU time the task has had, in whole slices. On a busy machine a slice can end when it has hardly
+// begun, and that must not put the task behind every newer one.
 func (t task) cpuUsed() time.Duration {
 	if t.isSurvey {
 		// A survey is ranked as if it had had half a slice more, so that a round with the same time goes first. The
 		// disk adds up only once the rounds are done.
-		return t.area.survey.cost + timeSlice/2
+		return t.area.survey.cost.Truncate(timeSlice) + timeSlice/2
 	}
-	return t.area.roundCost
+	return t.area.roundCost.Truncate(timeSlice)
 }
 
 // started returns when the task began.
@@ -88,12 +89,15 @@ func (a *account) workOnOverdue() {
 		return
 	}
 	a.overdueServedAt = a.now
-	for deadline := time.Now().Add(overdueLimit); time.Now().Before(deadline); {
-		overdue := slices.DeleteFunc(a.runnableTasks(), func(t rankedTask) bool { return a.now.Sub(t.started()) <= slowAfter })
-		if len(overdue) == 0 {
-			return
+	overdue := slices.DeleteFunc(a.runnableTasks(), func(t rankedTask) bool { return a.now.Sub(t.started()) <= slowAfter })
+	slices.SortFunc(overdue, func(x, y rankedTask) int { return x.started().Compare(y.started()) })
+	left, deadline := overdueLimit, time.Now().Add(passLimit)
+	for len(overdue) > 0 && left > 0 && time.Now().Before(deadline) {
+		cost := a.runSlice(overdue[0].task)
+		if cost == 0 {
+			overdue = overdue[1:]
 		}
-		a.runSlice(slices.MinFunc(overdue, func(x, y rankedTask) int { return x.started().Compare(y.started()) }).task)
+		left -= cost
 	}
 }
 
@@ -135,12 +139,12 @@ func (a *account) isRunnable(t task, now time.Time) bool {
 	return len(t.area.round) > 0 && t.area.budget.Allows(now)
 }
 
-// runSlice works on a task for one timeSlice, or until it is done.
-func (a *account) runSlice(t task) {
+// runSlice works on a task for one timeSlice, or until it is done, and returns the cost. That is 0 if the task cannot run.
+func (a *account) runSlice(t task) time.Duration {
 	started, area := time.Now(), t.area
 	// An earlier slice may have detached the area's folder, or ended the area, since the tasks were listed.
 	if area.root.area != area || !a.isRunnable(t, started) {
-		return
+		return 0
 	}
 	hasTime := func() bool { return time.Since(started) < timeSlice && area.root.area == area }
 	if !t.isSurvey {
@@ -152,7 +156,7 @@ func (a *account) runSlice(t task) {
 		area.roundCost += cost
 		area.awaitsPublishing = len(area.round) == 0 && area.roundCost > timeSlice
 		area.budget.Spend(started, cost)
-		return
+		return cost
 	}
 	s, budget := area.survey, a.surveyBudget(area)
 	cost := pace.Cost(func() {
@@ -165,6 +169,7 @@ func (a *account) runSlice(t task) {
 	if len(s.folders) == 0 {
 		a.finishSurvey(area)
 	}
+	return cost
 }
 
 // stepRound does one step on the last folder of an area's round, and puts the folder back if it needs more. Taking the

@@ -80,3 +80,19 @@ func TestAnOverdueSurveyLeavesTheBudgetToOthersBetweenItsTurns(t *testing.T) {
 		}
 	})
 }
+
+func TestASurveyWhoseSliceWasCutShortStaysAheadOfNewerOnes(t *testing.T) {
+	now := time.Now()
+	a := &account{surveys: newSurveyBudgets(defaultLimits())}
+	cutShort := &area{isRead: true, survey: &survey{started: now.Add(-time.Second), cost: timeSlice / 10}}
+	newer := &area{isRead: true, survey: &survey{started: now}}
+	large := &area{isRead: true, survey: &survey{started: now.Add(-time.Minute), cost: 2 * timeSlice}}
+	a.areas = []*area{large, newer, cutShort}
+	var order []*area
+	for _, task := range a.runnableTasks() {
+		order = append(order, task.area)
+	}
+	if !slices.Equal(order, []*area{cutShort, newer, large}) {
+		t.Errorf("the order is %v, want the survey that was cut short (%p), the newer one (%p) and the large one (%p)", order, cutShort, newer, large)
+	}
+}
