@@ -68,11 +68,8 @@ func TestAnOverdueSurveyLeavesTheBudgetToOthersBetweenItsTurns(t *testing.T) {
 		a.now, a.surveys = time.Now(), newSurveyBudgets(a.limits)
 		a.beginSurvey(folder.area, time.Time{})
 		s := folder.area.survey
-		// On a busy machine, a turn can pass while the thread waits for a CPU.
-		for try := 0; try < 10 && s.cost == 0; try++ {
-			a.now = a.now.Add(2 * slowAfter)
-			a.workOnOverdue()
-		}
+		a.now = a.now.Add(2 * slowAfter)
+		a.workOnOverdue()
 		afterOneTurn := s.cost
 		a.workOnOverdue()
 		if afterOneTurn == 0 || s.cost != afterOneTurn {
