@@ -237,7 +237,10 @@ func TestGrowthBeginsBetweenTheStartAndTheFirstReading(t *testing.T) {
 		ctx, stop := context.WithCancel(f.Context())
 		f.start(ctx, Options{}, withoutNotification())
 		f.replan()
-		for f.summary().Plan == nil {
+		for began := time.Now(); f.summary().Plan == nil; {
+			if time.Since(began) > testenv.Patience {
+				t.Fatal("the account published no snapshot")
+			}
 			runtime.Gosched() // A sleep would outlast the tick.
 		}
 		f.write(spool, "after", 0)
