@@ -192,6 +192,28 @@ func TestWhatIsNotMeasuredYetIsNotBlamed(t *testing.T) {
 	}
 }
 
+func TestGrowthIsCreditedOnceToAnOwnerWithTwoLines(t *testing.T) {
+	for name, lines := range map[string][]api.Owner{
+		"an image in two namespaces": {
+			{Kind: api.OwnerImagesInUse, Name: "app:1", ID: "sha256:a"},
+			{Kind: api.OwnerImagesUnused, Name: "app:latest", ID: "sha256:a"},
+		},
+		"two deleted files of one name": {
+			{Kind: api.OwnerDeletedOpen, Name: "/var/log/app.log"},
+			{Kind: api.OwnerDeletedOpen, Name: "/var/log/app.log"},
+		},
+	} {
+		past, ledger := new(trail), api.Disk{Owners: lines}
+		past.follow(ledger, midnight, false)
+		lines[0].UsedBytes, lines[1].UsedBytes = 3*gibibyte, gibibyte
+		past.follow(ledger, midnight.Add(time.Second), false)
+		got := past.grown(ledger, nil)
+		if len(got) != 1 || got[0].Name != lines[0].Name || got[0].GrewBytes != 4*gibibyte || *got[0].UsedBytes != 4*gibibyte {
+			t.Errorf("%s: 4 GiB were written, and the owners are %+v", name, got)
+		}
+	}
+}
+
 func TestTroubleBetweenTwoLooksIsKept(t *testing.T) {
 	n, node := newNight(NewArchive(""), midnight), source.Facts{Cluster: &kube.View{}}
 	n.Update(node, &api.Report{Time: midnight, Volumes: []api.Volume{{PersistentVolume: "pv-1", Stuck: true}}})

@@ -61,6 +61,22 @@ func (o *ownerTrail) grew() amount {
 // when an image falls out of use.
 func ownerKey(o api.Owner) string { return cmp.Or(o.ID, o.Path, o.UID, string(o.Kind)+o.Name) }
 
+// distinctOwners returns a ledger's owners, with the lines that share a key summed under the first, which is the largest.
+// An image that two of containerd's namespaces have is such an owner. Each line would otherwise show the growth of both.
+func distinctOwners(ledger api.Disk) []api.Owner {
+	owners, indexOf := make([]api.Owner, 0, len(ledger.Owners)), make(map[string]int, len(ledger.Owners))
+	for _, line := range ledger.Owners {
+		key := ownerKey(line)
+		if i, isListed := indexOf[key]; isListed {
+			owners[i].UsedBytes += line.UsedBytes
+			owners[i].InodesUsed += line.InodesUsed
+		} else {
+			indexOf[key], owners = len(owners), append(owners, line)
+		}
+	}
+	return owners
+}
+
 // sample notes what the disk has free.
 func (t *trail) sample(fs api.Filesystem, now time.Time) {
 	d := &t.disk
@@ -120,11 +136,10 @@ func (t *trail) follow(ledger api.Disk, now time.Time, inIncident bool) {
 	if isNewSpan {
 		t.aged = now
 	}
-	sizes := make(map[string]amount, len(ledger.Owners))
-	for _, o := range ledger.Owners {
-		if key := ownerKey(o); o.Kind != api.OwnerUnaccounted {
-			sizes[key] = amount{sizes[key].bytes + o.UsedBytes, sizes[key].inodes + o.InodesUsed}
-		}
+	listed := slices.DeleteFunc(distinctOwners(ledger), func(o api.Owner) bool { return o.Kind == api.OwnerUnaccounted })
+	sizes := make(map[string]amount, len(listed))
+	for _, o := range listed {
+		sizes[ownerKey(o)] = amount{o.UsedBytes, o.InodesUsed}
 	}
 	// Space can change hands without being written: when a container dies, its layer moves from the pod to a new owner.
 	// So lost sums what the owners have shrunk by since the last call, and a new owner starts from as much of that as
@@ -135,13 +150,9 @@ func (t *trail) follow(ledger api.Disk, now time.Time, inIncident bool) {
 		lost = amount{lost.bytes + less.bytes, lost.inodes + less.inodes}
 	}
 	owners, isStill := make(map[string]*ownerTrail, len(sizes)), !inIncident && t.isStill(now)
-	for _, listed := range ledger.Owners {
-		key := ownerKey(listed)
-		size, counts := sizes[key]
-		if !counts || owners[key] != nil {
-			continue
-		}
-		o := t.owners[key]
+	for _, line := range listed {
+		key := ownerKey(line)
+		size, o := sizes[key], t.owners[key]
 		if !hasBaseline {
 			o = &ownerTrail{lows: [3]amount{size, size, size}, settledBytes: size.bytes}
 		} else if o == nil {
@@ -166,7 +177,7 @@ func (t *trail) follow(ledger api.Disk, now time.Time, inIncident bool) {
 // grown returns the disk's owners as they are now.
 func (t *trail) grown(ledger api.Disk, pods []api.Pod) []api.Grown {
 	list := make([]api.Grown, 0, len(ledger.Owners))
-	for _, o := range ledger.Owners {
+	for _, o := range distinctOwners(ledger) {
 		if o.Kind == api.OwnerUnaccounted && ledger.Measuring {
 			continue // Its owners have yet to be found.
 		}
