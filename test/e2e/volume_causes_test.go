@@ -3,12 +3,14 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -51,6 +53,28 @@ func TestCauseNestedMount(t *testing.T) {
 	j.Sh(`mkdir "$1"; mount -t tmpfs inner "$1"`, j.published()+"/it's $(here)")
 	v := j.deleteAndSee(api.PhaseUnpublish, api.CauseNestedMount)
 	j.wantEvidence(v, "/it's $(here)")
+	j.applyRemedy(v)
+}
+
+func TestASharedVolumeKeepsOnePodsErrorWhenAnotherPodLeaves(t *testing.T) {
+	j := jamOn(t, lab.Shared(t))
+	other := j.StartPod("other", "", j.vol.Use)
+	j.start(`exec sleep 9999 <"$1"`, j.published())
+	j.Delete(j.pod)
+	// The other pod leaves in a long pause between two tries, so that its success is the last word in the log.
+	j.Eventually("the kubelet to pause", func() error {
+		if j.Sh(`grep -F "$2" "$1" | grep -F 'durationBeforeRetry 16s' || true`, j.LogFile("kubelet"), string(j.pod.UID)) == "" {
+			return errors.New("its pauses are still short")
+		}
+		return nil
+	})
+	j.Delete(other)
+	j.WaitGone(other)
+	left := time.Now()
+	v := waitVolume(j.Lab, j.vol.PV, "to be examined again", func(v api.Volume) bool { return v.Examined.After(left) })
+	if !strings.Contains(v.KubeletError, string(j.pod.UID)) {
+		t.Errorf("the kubelet's error is %q", v.KubeletError)
+	}
 	j.applyRemedy(v)
 }
 

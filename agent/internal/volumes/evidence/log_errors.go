@@ -28,7 +28,7 @@ func withClosingQuote(name string) []string { return []string{name + `"`, name +
 // releaseStep matches the kubelet's names for the steps of a release.
 var releaseStep = regexp.MustCompile(`(UnmountVolume|UnmountDevice|UnmapVolume|UnmapDevice|GetDeviceMountRefs|error cleaning subPath)`)
 
-// lastError returns the last error about releasing a volume, unless some step has since succeeded for it.
+// lastError returns the last error about releasing a volume, unless that failure is over.
 func (l kubeletLog) lastError(v kubelet.Volume, pods []string) string {
 	var names []string
 	if v.Handle != "" {
@@ -47,7 +47,7 @@ func (l kubeletLog) lastError(v kubelet.Volume, pods []string) string {
 			names = append(names, v.Staging.Path+";", v.Staging.Path+`"`, v.Staging.Path+`\`)
 		}
 	}
-	return l.lastFailure(names, releaseStep)
+	return l.lastFailure(names, releaseStep, v.PodUIDs())
 }
 
 // arrivalStep matches the kubelet's names for the steps of an arrival, but for the check that a volume is attached. That
@@ -57,11 +57,11 @@ var arrivalStep = regexp.MustCompile(`\b(MountVolume|MapVolume)\.`)
 // anyMountStep also matches what the kubelet says of a pod's volumes as a whole.
 var anyMountStep = regexp.MustCompile(arrivalStep.String() + `|failed to process volumes=\[[^\]]`)
 
-// lastMountError returns the last error about mounting or growing a volume, unless some step of that has since succeeded.
+// lastMountError returns the last error about mounting or growing a volume, unless that failure is over.
 func (l kubeletLog) lastMountError(t ArrivalTarget) string {
 	// A target with no name stands for all of the pod's other mounts.
 	if t.Name == "" {
-		return l.lastFailure([]string{t.PodUID}, anyMountStep)
+		return l.lastFailure([]string{t.PodUID}, anyMountStep, nil)
 	}
 	name := t.PodUID + "-" + t.Name
 	if t.Handle != "" {
@@ -74,12 +74,28 @@ func (l kubeletLog) lastMountError(t ArrivalTarget) string {
 			l.lines = slices.DeleteFunc(slices.Clone(l.lines), func(line string) bool { return !strings.Contains(line, t.PodUID) })
 		}
 	}
-	return l.lastFailure(names, arrivalStep)
+	return l.lastFailure(names, arrivalStep, []string{t.PodUID})
 }
 
-// lastFailure returns the latest failure of a step among the lines that have any of names. It returns "" if there is none, or if one
-// of those lines tells of a success after it.
-func (l kubeletLog) lastFailure(names []string, step *regexp.Regexp) string {
+// stepOfOnePod matches the steps that the kubelet takes once for each pod of a volume, and not once for the node.
+var stepOfOnePod = regexp.MustCompile(`MountVolume\.SetUp|MapPodDevice|UnmountVolume|UnmapVolume|error cleaning subPath`)
+
+var podUID = regexp.MustCompile(`\(UID: \\?"([^"\\]+)`)
+
+// podIn returns the UID of the pod that an entry is about, or "" if it is about the volume as a whole.
+func podIn(line string) string {
+	if found := podUID.FindStringSubmatch(line); found != nil {
+		return found[1]
+	}
+	return ""
+}
+
+// lastFailure returns the latest failure of a step among the lines that have any of names, or "" if there is none that still holds.
+//
+// A later success ends a failure. But pods can share a volume, and that one of them has mounted or unmounted it says nothing
+// of another's own step. So for the pods in waiting, whose UIDs are given, such a failure outlasts the successes of other pods.
+func (l kubeletLog) lastFailure(names []string, step *regexp.Regexp, waiting []string) string {
+	succeededSince := map[string]bool{} // by the pod's UID
 	for _, line := range slices.Backward(l.lines) {
 		if !slices.ContainsFunc(names, func(name string) bool { return strings.Contains(line, name) }) {
 			continue
@@ -91,8 +107,17 @@ func (l kubeletLog) lastFailure(names []string, step *regexp.Regexp) string {
 			// While the node's network is not ready, the kubelet watches none of a pod's Secrets, and their mounts fail with this
 			// error. Nothing is wrong with the volume, so the line is passed over.
 		case strings.Contains(lower, " succeeded for volume") || strings.Contains(line, "Volume detached for volume"):
-			return ""
+			pod := podIn(line)
+			if pod == "" {
+				return ""
+			}
+			succeededSince[pod] = true
 		case strings.Contains(lower, "failed") && step.MatchString(line):
+			pod := podIn(line)
+			podStillFails := stepOfOnePod.MatchString(line) && slices.Contains(waiting, pod) && !succeededSince[pod]
+			if len(succeededSince) > 0 && !podStillFails {
+				continue
+			}
 			if _, after, found := strings.Cut(line, "Error: "); found {
 				line = after
 			} else if _, after, found := strings.Cut(line, "] "); found {

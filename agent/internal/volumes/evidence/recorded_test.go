@@ -213,7 +213,7 @@ func TestAKeptErrorDoesNotKeepItsLog(t *testing.T) {
 	before := testenv.LiveHeap()
 	var kept []string
 	for range reads {
-		kept = append(kept, x.readKubeletLog(t.Context(), node).lastFailure([]string{"d^h"}, arrivalStep))
+		kept = append(kept, x.readKubeletLog(t.Context(), node).lastFailure([]string{"d^h"}, arrivalStep, nil))
 	}
 	if grown := testenv.LiveHeap() - before; grown > reads*len(log)/10 || kept[0] == "" {
 		t.Errorf("%d errors like %q take %d bytes", reads, kept[0], grown)
