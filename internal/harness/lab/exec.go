@@ -42,15 +42,6 @@ func (l *Lab) Command(argv ...string) *exec.Cmd {
 // Try runs a program on the node and returns how it ended. A failure does not end the test.
 func (l *Lab) Try(argv ...string) Result { return capture(l.Command(argv...)) }
 
-func capture(cmd *exec.Cmd) Result {
-	var stdout, stderr strings.Builder
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	if err := cmd.Run(); cmd.ProcessState == nil {
-		return Result{Stderr: err.Error(), Code: -1}
-	}
-	return Result{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
-}
-
 // Run runs a program on the node that must succeed, and returns its trimmed standard output.
 func (l *Lab) Run(argv ...string) string {
 	l.t.Helper()
